@@ -1,0 +1,41 @@
+/*
+ * Durable state that the binlogs cannot give back: timelines, the chosen primary, pins, gaps and
+ * diffs. Keys are short texts, "<area>/<name>". Every value carries a checksum, and state_open
+ * checks them all, so later reads cannot fail. Commits are synced, on a thread of their own, and
+ * complete in the order in which they were made.
+ */
+#pragma once
+
+#include "common/buf.h"
+#include "common/error.h"
+#include "common/reader.h"
+
+struct event_base;
+struct state;
+struct state_batch;
+
+MUST_CHECK struct state *state_open(struct event_base *loop, const char *folder, struct error *err);
+/* Blocks until every commit has completed. For start and shutdown only. */
+void state_drain(struct state *state);
+/* Drains first. */
+void state_close(struct state *state);
+
+/* Reads see completed commits. Appends the value to `value`; false if the key is absent. */
+MUST_CHECK bool state_get(struct state *state, const char *key, struct buf *value);
+/* Visits the keys with this prefix in order, until `visit` returns false. */
+typedef bool state_visit_fn(void *arg, const char *key, struct reader value);
+void state_scan(struct state *state, const char *prefix, state_visit_fn *visit, void *arg);
+
+/* A batch copies what it is given, and is applied whole or not at all. */
+MUST_CHECK struct state_batch *state_batch_new(void);
+void state_put(struct state_batch *batch, const char *key, const void *value, size_t size);
+void state_delete(struct state_batch *batch, const char *key);
+void state_delete_prefix(struct state_batch *batch, const char *prefix);
+
+/* `failure` is NULL on success. */
+typedef void done_fn(void *arg, const struct error *failure);
+
+/* Takes the batch. `done` is called on the loop, later; if it is NULL, a failure is logged. */
+void state_commit(struct state *state, struct state_batch *batch, done_fn *done, void *arg);
+/* Takes the batch, and blocks. For start and shutdown only. */
+MUST_CHECK bool state_commit_now(struct state *state, struct state_batch *batch, struct error *err);

@@ -1,0 +1,28 @@
+/* The running relay: its parts, and the order in which they start and stop. */
+#pragma once
+
+#include "common/gtid.h"
+#include "common/lane.h"
+
+struct relay {
+    struct event_base *loop;
+    struct config *config; /* replaced by a reload, so keep no pointer into it across turns */
+    struct lanes lanes;
+    uint8_t uuid[UUID_SIZE]; /* its own, for as long as the data folder lasts */
+    int64_t started_at_ms;
+    int folder_lock;
+
+    struct state *state;
+    struct store *store;
+    struct sparse *index;
+    struct upstream *upstream;
+    struct streams *streams;
+    struct listener *listener;
+};
+
+/* Takes the configuration. Opens the data folder and starts every part. */
+MUST_CHECK struct relay *relay_start(struct config *config, struct error *err);
+/* Runs the loop until relay_request_stop. */
+void relay_run(struct relay *relay);
+void relay_request_stop(struct relay *relay);
+void relay_free(struct relay *relay);
