@@ -1,19 +1,64 @@
+# make           build/binrelay, optimised; `make LTO=` links faster
+# make demo      a private primary, the relay and a replica; KEEP=1 leaves them up
+# make test      unit and integration tests; PYTEST_ARGS='-k mirror' selects
+# make torture   the long fault-injection runs
+# make lint      format, static analysis and layering
+# make bench     figures beside their baselines; ONLY=name selects, SIZE=32M is a quick trial
+# make packages  installs the Debian packages that `make` needs; the five above do so themselves
+
 BUILD ?= build
+JOBS ?= $(shell nproc)
+PYTHON ?= /usr/bin/python3
+# The tests use the first; the others are for the tests of other versions.
+MYSQL_VERSIONS := 8.4.2 8.0.33 9.6.0
+
+# A folder may include only those to its right.
+LAYERS := proxy diff index config common
 LIBRARIES := libevent_core libevent_extra libmariadb lmdb yaml-0.1 openssl libdeflate jansson
-SOURCES := $(shell find common config index diff proxy -name '*.c' 2>/dev/null | sort)
+files = $(sort $(shell find $(wildcard $1) -name '$2'))
+SOURCES := $(call files,$(LAYERS),*.c)
 
 CFLAGS ?= -O2 -g
+LTO ?= -flto=auto
 PROJECT_CPPFLAGS = -I. -D_GNU_SOURCE $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
 PROJECT_CFLAGS := -std=c11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Werror
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
-LDLIBS = $(shell pkg-config --libs $(LIBRARIES)) -lm
+LDLIBS = -levent_openssl $(shell pkg-config --libs $(LIBRARIES)) -lm
+
+# Goals that install packages go on in a second make, which then finds the libraries.
+PARALLEL = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
+
+.PHONY: all packages demo test test-unit torture bench lint lint-checks lint-format lint-layers \
+	lint-python clean always
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/binrelay
+
+packages:
+	@scripts/install-packages build
+
+clean:
+	$(RM) -r $(BUILD)
+
+# The release build
 
 $(BUILD)/binrelay: $(SOURCES:%.c=$(BUILD)/obj/%.o)
-	$(CC) $(PROJECT_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+	$(CC) $(PROJECT_CFLAGS) $(CFLAGS) $(LTO) $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
-$(BUILD)/obj/%.o: %.c
+$(BUILD)/obj/%.o: %.c $(BUILD)/obj/flags
 	@mkdir -p $(@D)
-	$(CC) $(PROJECT_CPPFLAGS) $(CPPFLAGS) $(PROJECT_CFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+	$(CC) $(PROJECT_CPPFLAGS) $(CPPFLAGS) $(PROJECT_CFLAGS) $(CFLAGS) $(LTO) -MMD -MP -c -o $@ $<
+
+# Rewritten only when the flags change, so that a binary never mixes two kinds of object.
+$(BUILD)/obj/flags: always
+	@mkdir -p $(@D)
+	@flags='$(CPPFLAGS) $(CFLAGS) $(LTO)'; echo "$$flags" | cmp -s - $@ || echo "$$flags" > $@
+
+# The build with AddressSanitizer and UndefinedBehaviorSanitizer, which the tests run
+
+$(BUILD)/binrelay-san: $(SOURCES:%.c=$(BUILD)/san/%.o)
+	$(CC) $(PROJECT_CFLAGS) $(SANITIZE) -o $@ $^ $(LDLIBS)
 
 $(BUILD)/san/%.o: %.c
 	@mkdir -p $(@D)
@@ -22,10 +67,81 @@ $(BUILD)/san/%.o: %.c
 $(BUILD)/san/libbinrelay.a: $(filter-out %/proxy/main.o,$(SOURCES:%.c=$(BUILD)/san/%.o))
 	$(RM) $@ && $(AR) rcs $@ $^
 
+# Tests
+
+UNIT_TESTS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(patsubst %.c,$(BUILD)/san/%.o,$(wildcard tests/unit/support/*.c))
+PYTEST = BINRELAY=$${BINRELAY:-$(BUILD)/binrelay-san} $(PYTHON) -m pytest -n $(JOBS)
+
 $(BUILD)/unit/%: $(BUILD)/san/tests/unit/%.o $(UNIT_SUPPORT) $(BUILD)/san/libbinrelay.a
 	@mkdir -p $(@D)
 	$(CC) $(PROJECT_CFLAGS) $(SANITIZE) -o $@ $^ $(LDLIBS) -lcmocka
 
-.SECONDARY:
+$(BUILD)/unit/%.passed: $(BUILD)/unit/% always
+	@$< > $<.log 2>&1 || { cat $<.log; exit 1; }
+	@awk '/^\[ +OK \]/ { n++ } END { print "$*: " n + 0 " passed" }' $<.log
+
+test-unit: $(UNIT_TESTS:%=%.passed)
+
+test:
+	@scripts/install-packages build servers test
+	@scripts/install-mysql $(MYSQL_VERSIONS)
+	@$(MAKE) $(PARALLEL) test-unit $(BUILD)/binrelay-san $(BUILD)/binrelay
+	$(PYTEST) -m 'not torture' $(PYTEST_ARGS)
+
+torture:
+	@scripts/install-packages build servers test
+	@scripts/install-mysql $(MYSQL_VERSIONS)
+	@$(MAKE) $(PARALLEL) $(BUILD)/binrelay-san $(BUILD)/binrelay
+	$(PYTEST) -m torture --timeout=3600 $(PYTEST_ARGS)
+
+# The demo and the benchmarks, which use the tests' harness and the release build
+
+WITH_HARNESS = BINRELAY=$(BUILD)/binrelay PYTHONPATH=tests:tests/integration $(PYTHON)
+BENCH_TOOLS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/bench/*.c))
+
+$(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o
+	@mkdir -p $(@D)
+	$(CC) $(PROJECT_CFLAGS) $(CFLAGS) $(LTO) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+
+demo:
+	@scripts/install-packages build servers
+	@$(if $(filter mysql,$(FLAVOUR)),scripts/install-mysql $(firstword $(MYSQL_VERSIONS)))
+	@echo 'Building $(BUILD)/binrelay'
+	@$(MAKE) $(PARALLEL) -s $(BUILD)/binrelay
+	@$(WITH_HARNESS) tests/demo.py $(if $(filter-out 0,$(KEEP)),--keep) $(FLAVOUR:%=--flavour %)
+
+bench:
+	@scripts/install-packages build servers bench
+	@scripts/install-mysql $(firstword $(MYSQL_VERSIONS))
+	@$(MAKE) $(PARALLEL) -s $(BUILD)/binrelay $(BENCH_TOOLS)
+	@$(WITH_HARNESS) -m bench --build $(BUILD) $(ONLY:%=--only %) $(SIZE:%=--size %) \
+		$(ROUNDS:%=--rounds %) $(FLAVOUR:%=--flavour %)
+
+# Lint
+
+C_FILES := $(call files,$(LAYERS) tests,*.[ch])
+
+lint:
+	@scripts/install-packages build lint
+	@$(MAKE) $(PARALLEL) --keep-going --output-sync lint-checks
+
+lint-checks: lint-format lint-layers lint-python $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
+
+lint-format:
+	@clang-format --dry-run --Werror $(C_FILES)
+
+lint-layers:
+	@scripts/check-layers $(LAYERS)
+
+lint-python:
+	@$(PYTHON) -m flake8
+
+$(BUILD)/tidy/%.ok: %.c .clang-tidy tests/.clang-tidy
+	@mkdir -p $(@D)
+	@$(CC) $(PROJECT_CPPFLAGS) -MM -MP -MT $@ -MF $(@:.ok=.d) $<
+	@clang-tidy --quiet $< -- $(PROJECT_CPPFLAGS) $(PROJECT_CFLAGS) -fno-caret-diagnostics
+	@touch $@
+
+-include $(wildcard packaging/*.mk tests/fuzz/*.mk)
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
