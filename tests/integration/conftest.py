@@ -1,0 +1,86 @@
+"""The fixtures of the integration tests; the harness package holds what they hand out."""
+
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import FLAVOURS, Lab, binrelay_path  # noqa: E402
+from harness.pool import Pool  # noqa: E402
+
+LOG_LINES_SHOWN = 60
+
+
+@pytest.fixture(scope="session")
+def pool():
+    servers = Pool()
+    yield servers
+    servers.close()
+
+
+@pytest.fixture(scope="module", params=FLAVOURS)
+def flavour(request):
+    """Runs a test once for each flavour, or for the one in `@pytest.mark.only("mysql")`."""
+    return request.param
+
+
+@pytest.fixture
+def lab(request, pool):
+    """A Lab of the test's flavour. A test that uses no `flavour` or `primary` gets MariaDB."""
+    has_flavour = "flavour" in request.fixturenames
+    with Lab(request.getfixturevalue("flavour") if has_flavour else FLAVOURS[0], pool) as made:
+        yield made
+
+
+@pytest.fixture(scope="module")
+def module_lab(flavour, pool):
+    """A Lab for module-scoped fixtures, whose servers and relays many tests then share."""
+    with Lab(flavour, pool) as made:
+        yield made
+
+
+@pytest.fixture
+def primary(flavour, lab):
+    """An empty Server."""
+    return lab.server()
+
+
+@pytest.fixture
+def relay(lab, primary):
+    """A Relay that has reached `primary`."""
+    return lab.relay(primary).wait_caught_up(primary)
+
+
+@pytest.fixture
+def replica(lab, relay):
+    """A Server that follows `relay` by GTID."""
+    return lab.replica(relay)
+
+
+def pytest_report_header():
+    return f"binrelay: {binrelay_path()}"
+
+
+def pytest_collection_modifyitems(items):
+    def wanted(item):
+        only = item.get_closest_marker("only")
+        if only and "flavour" not in item.fixturenames:
+            raise pytest.UsageError(f"{item.nodeid}: `only` needs the flavour fixture")
+        return not only or item.callspec.params["flavour"] == only.args[0]
+
+    items[:] = filter(wanted, items)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("CI") == "true" and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"a skip fails under CI=true: {report.longrepr[2]}"
+    if report.failed and report.when != "teardown":
+        fixtures = getattr(item, "funcargs", None) or {}
+        for lab in filter(None, map(fixtures.get, ("module_lab", "lab"))):
+            report.sections += [
+                (f"log of {daemon}", "\n".join(daemon.log(mark).splitlines()[-LOG_LINES_SHOWN:]))
+                for daemon, mark in lab.daemons if daemon.log_path.exists()]
