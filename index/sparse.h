@@ -42,3 +42,22 @@ struct jump {
  */
 struct jump sparse_jump(struct sparse *index, struct binlog_file *file, uint64_t from,
                         span_test_fn *can_pass, void *arg);
+
+struct sparse_status {
+    /* "ready", "building" while part of the log is not covered, or "failing" while it cannot be
+     * written or the log cannot be read; `trouble` then says why, and is "" otherwise. */
+    const char *state, *trouble;
+    uint64_t span_size;
+    uint64_t records, index_bytes;
+    uint64_t log_bytes, uncovered_bytes;
+    /* Since the start of the process: jumps asked for, and those that ended early, with more than
+     * a span left to scan, because the index was missing or wrong there. */
+    uint64_t lookups, fallback_scans;
+};
+/* The texts are valid until the loop's next turn. */
+struct sparse_status sparse_status(const struct sparse *index);
+
+/* Forgets every record at once, and builds them again in the background. */
+void sparse_rebuild(struct sparse *index);
+/* Rebuilds, if the span is another one. */
+void sparse_set_span(struct sparse *index, uint64_t span_size);
