@@ -1,0 +1,92 @@
+/*
+ * The link to the primary. It mirrors the primary's binlogs into the store, proves on every
+ * connection that they continue what is stored, acknowledges only what is durable, and begins a
+ * new timeline when another history takes over. It retries by itself until it is stopped.
+ */
+#pragma once
+
+#include "common/address.h"
+#include "common/gtid.h"
+#include "index/state.h"
+
+struct relay;
+struct upstream;
+
+/* After the store has opened. The first connection is made from a later turn of the loop. */
+MUST_CHECK struct upstream *upstream_start(struct relay *relay, struct error *err);
+/* After store_drain, state_drain and the closing of every session; before the lanes are freed. */
+void upstream_free(struct upstream *upstream);
+/* After relay->config has been replaced. It reconnects only if the change calls for that. */
+void upstream_reconfigure(struct upstream *upstream);
+
+/* The texts are never NULL, and are borrowed until the end of this turn of the loop. */
+struct upstream_status {
+    /* stopped, connecting, verifying, mirroring, waiting to retry, refused, diverged, disk fault */
+    const char *state;
+    bool is_running;   /* not stopped by STOP REPLICA */
+    bool is_mirroring; /* IO_Running: Yes if this, else Connecting if is_running, else No */
+    bool is_diverged;  /* the primary's history contradicts what is stored */
+    bool is_refused;   /* diverged, or the primary lacks or has purged transactions */
+    bool has_disk_fault;
+
+    struct address address;
+    const char *user;
+    const char *tls_mode; /* as primary.tls.mode */
+    bool may_use_tls;     /* the mode is not "disabled" */
+    bool uses_tls;        /* on the current connection */
+    uint64_t heartbeat_ms, retry_ms;
+
+    int last_errno; /* 0, "" and 0 once mirroring goes on */
+    const char *last_error;
+    int64_t last_error_at; /* seconds since 1970 */
+
+    bool has_lag; /* false is NULL in Seconds_Behind_Master */
+    uint64_t lag_seconds;
+    int64_t last_heartbeat_at;                             /* seconds since 1970, or 0 */
+    uint64_t heartbeats, reconnects, acks, bytes_received; /* since the start of the process */
+
+    bool wants_semi_sync;     /* primary.semi_sync */
+    bool is_acknowledging;    /* this connection is a semi-sync one */
+    bool is_semi_sync_missed; /* the primary has semi-sync on, and the relay does not acknowledge */
+};
+struct upstream_status upstream_status(const struct upstream *upstream);
+
+/*
+ * The operations of STOP REPLICA, START REPLICA and CHANGE MASTER. Each takes effect at once, and
+ * calls `done`, which may be NULL, from a later turn when it will also survive a restart.
+ */
+
+/* No acknowledgement leaves after this call. */
+void upstream_stop(struct upstream *upstream, done_fn *done, void *arg);
+/* With `force`, the next primary that is reached is followed even at a loss. */
+void upstream_resume(struct upstream *upstream, bool force, done_fn *done, void *arg);
+
+/* NULL, or a port of 0, leaves that setting as it is. The texts are copied. */
+struct primary_change {
+    const char *host;
+    uint16_t port;
+    const char *user, *password;
+    bool requires_tls; /* raises primary.tls.mode to at least "required" */
+    bool sets_tls;     /* whether requires_tls was given */
+};
+/* Fails, without calling `done`, unless the link is stopped. */
+MUST_CHECK bool upstream_change_primary(struct upstream *upstream,
+                                        const struct primary_change *change, done_fn *done,
+                                        void *arg, struct error *err);
+
+/* What the primary last said of itself. The sets are borrowed until the end of this turn. */
+struct primary_view {
+    bool is_known;                    /* only while the link mirrors that same server */
+    const struct gtid_set *executed;  /* MariaDB: @@gtid_binlog_state */
+    const struct gtid_set *slave_pos; /* MariaDB, else NULL */
+    const struct gtid_set *purged;    /* MySQL, else NULL */
+    const char *owned;                /* MySQL: @@GLOBAL.gtid_owned as it was given, else "" */
+    uint64_t asked_at_ms;             /* steady_ms when the query was sent */
+};
+/* It is asked about once a second. streams_primary_seen follows each answer or failure. */
+struct primary_view upstream_primary_view(const struct upstream *upstream);
+/* Has it asked afresh, with a query that is sent after this call. Requests are coalesced. */
+void upstream_refresh_view(struct upstream *upstream);
+
+/* The account with which the relay logs in to its primary now. Borrowed as the status is. */
+const char *upstream_password(const struct upstream *upstream);
