@@ -4,6 +4,7 @@
 #include "common/compiler.h"
 
 enum log_level { LOG_LEVEL_DEBUG, LOG_LEVEL_INFO, LOG_LEVEL_WARNING, LOG_LEVEL_ERROR };
+enum log_format { LOG_FORMAT_TEXT, LOG_FORMAT_JSON };
 
 void log_write(enum log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
 

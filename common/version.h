@@ -1,0 +1,3 @@
+#pragma once
+
+#define BINRELAY_VERSION "0.1.0"

@@ -1,0 +1,128 @@
+/*
+ * The configuration as one validated value, with every default filled in. Members are named after
+ * their keys, and config/options.c says what each means. Durations are in milliseconds, sizes in
+ * bytes, and paths are absolute. Text is NULL only where a comment says so.
+ */
+#pragma once
+
+#include "common/address.h"
+#include "common/log.h"
+#include "common/tls_options.h"
+#include "config/user.h"
+
+struct addresses {
+    struct address *items;
+    size_t count;
+};
+
+struct texts {
+    char **items;
+    size_t count;
+};
+
+struct users {
+    struct user *items;
+    size_t count;
+};
+
+/* A diff that starts by itself. */
+struct schedule {
+    uint64_t every_ms;        /* 0 if it runs daily */
+    uint64_t at_ms;           /* when daily: after midnight, UTC */
+    struct addresses targets; /* none means every registered replica */
+    struct texts tables;      /* "db.t" or "db.*"; none means all */
+};
+
+struct schedules {
+    struct schedule *items;
+    size_t count;
+};
+
+struct primary_config {
+    struct address address;
+    char *user, *password;
+    char *start_from; /* START_FROM_OLDEST, START_FROM_LATEST, or GTIDs of one of the flavours */
+    bool semi_sync;
+    struct addresses candidates;
+    struct tls_options tls;
+    uint64_t heartbeat_ms, retry_min_ms, retry_max_ms, connect_timeout_ms, failover_grace_ms;
+};
+#define START_FROM_OLDEST "oldest"
+#define START_FROM_LATEST "latest"
+
+/* TLS on the relay's own port. */
+struct server_tls_config {
+    bool required;
+    char *cert, *key; /* both NULL for a self-signed certificate */
+    char *ca;         /* NULL, or what clients' certificates are checked against */
+};
+
+struct diff_config {
+    char *user, *password; /* by default the primary's */
+    struct address source; /* port 0 means whichever server is the primary */
+    struct tls_options tls;
+    uint32_t max_running, history;
+    struct schedules schedule;
+};
+
+struct config {
+    char *path;            /* of the file */
+    struct texts warnings; /* "FILE:LINE: doubt", for whoever loaded it to show */
+
+    uint32_t server_id;
+    struct addresses listen; /* at least one */
+    struct address report_address;
+    char *data_dir;
+    char *version_suffix;
+    struct primary_config primary;
+    struct users users;
+    struct server_tls_config tls;
+    struct {
+        uint32_t max_connections;
+        uint64_t login_timeout_ms, write_timeout_ms, idle_timeout_ms;
+    } limits;
+    struct {
+        bool assume_current_timeline;
+    } replicas;
+    struct {
+        uint64_t span;
+    } index;
+    struct {
+        uint64_t max_age_ms, max_size, min_free; /* 0 means no such limit */
+    } retention;
+    struct {
+        uint64_t rate; /* bytes a second; 0 means off */
+    } scrub;
+    struct {
+        uint64_t expire_after_ms;
+        uint32_t max_open;
+    } gaps;
+    struct diff_config diff;
+    struct {
+        struct address listen; /* port 0 means off */
+    } metrics;
+    struct {
+        enum log_level level;
+        enum log_format format;
+    } log;
+};
+
+/* Blocks on small files. An error reads "FILE:LINE: cause", and never holds a secret. */
+MUST_CHECK struct config *config_load(const char *path, struct error *err);
+void config_free(struct config *config); /* NULL is fine */
+
+/* NULL if there is none. */
+const struct user *config_find_user(const struct config *config, const char *name);
+
+/* Visits every key with its value as text, secrets masked, as in "users[0].name". */
+typedef void config_visit_fn(void *arg, const char *key, const char *value, bool is_reloadable);
+void config_show(const struct config *config, config_visit_fn *visit, void *arg);
+
+/* "90s", "1h30m", "7d" and "64KiB", "10GB", as the file and the statements take and show them. */
+MUST_CHECK bool duration_parse(const char *text, uint64_t *ms, struct error *err);
+MUST_CHECK bool size_parse(const char *text, uint64_t *bytes, struct error *err);
+struct unit_text {
+    char text[32];
+};
+struct unit_text duration_format(uint64_t ms);
+struct unit_text size_format(uint64_t bytes);

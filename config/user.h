@@ -1,0 +1,56 @@
+/* The accounts that may log in to the relay. */
+#pragma once
+
+#include "common/error.h"
+
+#include <stdint.h>
+
+struct sockaddr;
+
+/* Each role may do all that the ones before it may. */
+enum role {
+    ROLE_MONITOR, /* reads status */
+    ROLE_REPLICA, /* also streams the log */
+    ROLE_ADMIN,
+};
+
+/* An IPv6 network. An IPv4 one is held in its mapped form, ::ffff:a.b.c.d. */
+struct host_range {
+    uint8_t network[16];
+    unsigned prefix_bits;
+};
+
+struct host_ranges {
+    struct host_range *items;
+    size_t count;
+};
+
+#define SHA1_SIZE 20
+#define SHA256_SIZE 32
+
+struct password_hash {
+    bool is_known; /* a password gives both hashes, but a file may state just one */
+    uint8_t bytes[SHA256_SIZE];
+};
+
+struct user {
+    char *name; /* unique */
+    enum role role;
+    struct host_ranges hosts;         /* none means any */
+    char *password;                   /* never empty; NULL if the file states hashes */
+    struct password_hash native_hash; /* SHA1(SHA1(password)), in the first SHA1_SIZE bytes */
+    struct password_hash sha2_hash;   /* SHA256(SHA256(password)) */
+};
+
+const char *role_name(enum role role);
+/* `peer` is an IPv4 or IPv6 socket address. */
+bool user_allows_host(const struct user *user, const struct sockaddr *peer);
+/* Sets both hashes from user->password. */
+void user_hash_password(struct user *user);
+
+/* "10.0.0.0/8", "::1" or "192.168.1.7". */
+MUST_CHECK bool host_range_parse(const char *text, struct host_range *range, struct error *err);
+struct host_range_text {
+    char text[64];
+};
+struct host_range_text host_range_format(const struct host_range *range);

@@ -1,0 +1,13 @@
+/* RELOAD and SIGHUP: reads the configuration file again, and switches to it whole or not at all. */
+#pragma once
+
+#include "common/buf.h"
+#include "common/error.h"
+
+struct relay;
+
+/*
+ * Replaces relay->config, and appends to `report` a line, ending in "\n", for each key that has
+ * changed or that needs a restart. Such a key keeps its old value. It logs the outcome itself.
+ */
+MUST_CHECK bool relay_reload(struct relay *relay, struct buf *report, struct error *err);
