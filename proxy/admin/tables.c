@@ -1,0 +1,5 @@
+#include "proxy/admin/tables.h"
+
+const struct command *const command_tables[] = {
+    NULL,
+};

@@ -1,0 +1,8 @@
+/* Every statement that the relay knows: one table for each topic, in the file of that name. */
+#pragma once
+
+#include "proxy/sql/statement.h"
+
+/* In the order of HELP. Ends in NULL. */
+extern const struct command *const command_tables[];
+
