@@ -1,0 +1,68 @@
+/*
+ * Answers to statements. The same calls become MySQL packets on a port, and plain text or JSON on
+ * the admin socket. A statement gets exactly one answer, at once or on a later turn:
+ *
+ *     reply_ok                                            or
+ *     reply_error                                         or
+ *     reply_columns, the values row by row, reply_end     (or reply_error between two rows)
+ *
+ * These calls only fill a buffer, which is sent when the running callback has returned. They
+ * never fail, never close the session and never call back.
+ */
+#pragma once
+
+#include "common/packet.h"
+
+struct session;
+
+void reply_ok(struct session *session);
+/* `info` is a line that shells print below "Query OK", or "". */
+void reply_done(struct session *session, uint64_t affected_rows, const char *info);
+/* `code` is an enum error_code, or 0 for ERROR_UNKNOWN. */
+void reply_error(struct session *session, int code, const char *format, ...) PRINTF_LIKE(3, 4);
+void reply_failure(struct session *session, const struct error *err);
+
+enum column_type {
+    COLUMN_TEXT,
+    COLUMN_INT,      /* BIGINT */
+    COLUMN_UINT,     /* BIGINT UNSIGNED */
+    COLUMN_DOUBLE,   /* DOUBLE */
+    COLUMN_DATETIME, /* text in the form of utc_format */
+    COLUMN_JSON,     /* text; the admin socket prints it unescaped, and nests it in JSON */
+};
+
+struct column {
+    const char *name;
+    enum column_type type;
+};
+
+/* Copies the columns. There is at least one. */
+void reply_columns(struct session *session, const struct column *columns, size_t count);
+
+/* Each gives the next column's value, and the last column's ends the row. Any call suits any type.
+ */
+void reply_null(struct session *session);
+void reply_text(struct session *session, const char *text); /* NULL is NULL */
+void reply_bytes(struct session *session, const void *bytes, size_t size);
+void reply_int(struct session *session, int64_t value);
+void reply_uint(struct session *session, uint64_t value);
+void reply_printf(struct session *session, const char *format, ...) PRINTF_LIKE(2, 3);
+
+void reply_end(struct session *session);
+
+typedef void reply_fn(void *arg);
+
+/*
+ * A statement that returns without its whole answer must call this first. If the session closes
+ * or is interrupted before the answer ends, `cancelled` is called, once. It releases what the
+ * statement holds, and neither it nor anything after it answers. A second call replaces the first.
+ */
+void reply_defer(struct session *session, reply_fn *cancelled, void *arg);
+
+/* Whether so much waits to be sent that a long listing should pause after this row. */
+bool reply_is_congested(const struct session *session);
+/*
+ * After reply_defer: calls `resume` with that call's `arg`, once, on a later turn when all output
+ * has been sent. Also the way to yield. It is not called after the answer's end or `cancelled`.
+ */
+void reply_when_drained(struct session *session, reply_fn *resume);

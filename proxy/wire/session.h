@@ -1,0 +1,88 @@
+/*
+ * One client's connection, on a port or on the admin socket. It runs one command at a time, and
+ * reads the next only when the last is answered (reply.h).
+ *
+ * A session closes at once but is freed on a later turn of the loop. So a pointer to it stays good
+ * until the running callback returns, and answering a closed session does nothing.
+ */
+#pragma once
+
+#include "common/address.h"
+#include "common/channel.h"
+#include "common/packet.h"
+#include "config/config.h"
+
+#include <sys/queue.h>
+
+#define SESSION_USER_MAX 128
+#define SESSION_DATABASE_MAX 192
+
+enum session_state {
+    SESSION_LOGIN,     /* it has no user or role yet */
+    SESSION_IDLE,      /* waiting for a command */
+    SESSION_ANSWERING, /* a command waits for its answer */
+    SESSION_STREAMING, /* handed over to a binlog dump */
+    SESSION_CLOSED,
+};
+
+/* What COM_REGISTER_SLAVE said. */
+struct registration {
+    bool is_made;
+    uint32_t server_id;
+    struct address address; /* the host is the client's own text, or the peer's if that is empty */
+};
+
+struct session {
+    struct relay *relay;
+    uint32_t id;
+    enum session_state state;
+    struct channel channel;
+
+    char user[SESSION_USER_MAX + 1]; /* on the admin socket, "uid 1000" */
+    enum role role;
+    struct address peer; /* numeric; on the admin socket "localhost", port 0 */
+    bool by_admin_socket;
+    char database[SESSION_DATABASE_MAX + 1]; /* or "". Any name is taken, and means nothing. */
+    struct registration registration;
+    int64_t connected_at_ms; /* wall_ms */
+
+    enum command command;
+    uint64_t command_since_ms; /* steady_ms */
+    uint8_t sequence;          /* of the next packet to send */
+    struct sql_session *sql;   /* from login until it is freed; new after COM_RESET_CONNECTION */
+
+    /* The rest is private to proxy/wire. */
+    struct exchange *exchange; /* events and buffers; NULL while streaming */
+    void (*closed)(void *arg);
+    void *closed_arg;
+    TAILQ_ENTRY(session) link;
+};
+
+/*
+ * Gives the channel to the caller, who reads and writes it from now on, beginning with the packet
+ * numbered session->sequence. The session keeps no events, timers or buffers. `closed` is called
+ * from inside session_close, before the socket closes, whoever closes it. For stream_start only.
+ */
+void session_hand_over(struct session *session, void (*closed)(void *arg), void *arg);
+
+/*
+ * Closes it now, after one try to send what has been answered, and logs the reason at debug level.
+ * A deferred answer is cancelled. Closing twice does nothing.
+ */
+void session_close(struct session *session, const char *reason);
+
+/* KILL QUERY: cancels a deferred answer and sends error 1317 for it, or closes a dump. */
+void session_interrupt(struct session *session);
+
+/* Whether `killer` may kill or interrupt `victim`: an admin anyone, others their own user's. */
+bool session_may_kill(const struct session *killer, const struct session *victim);
+
+/* "repl@10.0.0.5:41234", or "uid 1000 on the admin socket", for the log. */
+struct session_name {
+    char text[SESSION_USER_MAX + sizeof(struct address_text) + 1];
+};
+struct session_name session_name(const struct session *session);
+
+/* "TLSv1.3" and the cipher's name, or "" without TLS. */
+const char *session_tls_version(const struct session *session);
+const char *session_tls_cipher(const struct session *session);
