@@ -15,6 +15,8 @@
 
 #define UUID_SIZE 16
 #define GTID_TAG_MAX 32
+/* MySQL's numbers run from 1 to this. Adding another one to a set changes nothing. */
+#define GTID_MYSQL_MAX_NUMBER ((uint64_t)INT64_MAX - 1)
 
 /* The fields of the other flavour, and the tag's unused bytes, are zero. */
 struct gtid {
@@ -49,6 +51,8 @@ bool gtid_set_is_empty(const struct gtid_set *set);
 
 /* Records the GTID as the newest. Constant time when it follows the one added before. */
 void gtid_set_add(struct gtid_set *set, const struct gtid *gtid);
+/* The same for every number from `first` up to that of `last`. */
+void gtid_set_add_range(struct gtid_set *set, const struct gtid *last, uint64_t first);
 /* As if every GTID of `later` were added, in its order. */
 void gtid_set_merge(struct gtid_set *set, const struct gtid_set *later);
 /* The union of two histories in no known order. On MariaDB the higher number counts as newer. */
@@ -56,7 +60,10 @@ void gtid_set_unite(struct gtid_set *set, const struct gtid_set *other);
 
 /* On MariaDB: the same domain and server have reached that number. */
 bool gtid_set_has(const struct gtid_set *set, const struct gtid *gtid);
-/* Whether `set` has every GTID of `other`, by that rule. For two whole states. */
+/*
+ * Whether `set` has every GTID of `other`, by that rule. For two whole states. A MariaDB entry
+ * with the same last number counts too, since a server does not report how high it once was.
+ */
 bool gtid_set_covers(const struct gtid_set *set, const struct gtid_set *other);
 /* What `other` has and `set` lacks, by that rule. On MariaDB: the entries that are ahead. */
 MUST_CHECK struct gtid_set *gtid_set_missing(const struct gtid_set *set,

@@ -1,0 +1,497 @@
+/* Sets as sorted lists of sources. What a source holds is the flavour's business. */
+#include "common/gtid_internal.h"
+
+#include "common/mem.h"
+
+#include <assert.h>
+#include <ctype.h>
+
+static const struct gtid_flavour *const flavours[FLAVOUR_COUNT] = {
+    [FLAVOUR_MARIADB] = &gtid_mariadb,
+    [FLAVOUR_MYSQL] = &gtid_mysql,
+};
+
+static const struct gtid_flavour *flavour_of(const struct gtid_set *set)
+{
+    return flavours[set->flavour];
+}
+
+/* Sorted arrays */
+
+void *gtid_source_insert(struct gtid_source *source, size_t index, size_t item_size)
+{
+    source->items = array_grow(source->items, &source->capacity, source->count + 1, item_size);
+    char *place = (char *)source->items + index * item_size;
+    memmove(place + item_size, place, (source->count++ - index) * item_size);
+    return place;
+}
+
+size_t gtid_merge_tail(void *items, size_t head, size_t count, size_t item_size,
+                       int (*compare)(const void *, const void *))
+{
+    char *base = items;
+    size_t left = count - head;
+    if (!head || !left || compare(base + (head - 1) * item_size, base + head * item_size) <= 0)
+        return head;
+
+    char *tail = xmemdup(base + head * item_size, left * item_size);
+    while (left) {
+        const char *from = tail + (left - 1) * item_size;
+        if (head && compare(base + (head - 1) * item_size, from) > 0)
+            from = base + --head * item_size;
+        else
+            left--;
+        memcpy(base + (head + left) * item_size, from, item_size);
+    }
+    free(tail);
+    return head;
+}
+
+/* Sources */
+
+static int compare_keys(const struct source_key *a, const struct source_key *b)
+{
+    return memcmp(a->bytes, b->bytes, sizeof a->bytes);
+}
+
+static int compare_sources(const void *a, const void *b)
+{
+    return compare_keys(&((const struct gtid_source *)a)->key,
+                        &((const struct gtid_source *)b)->key);
+}
+
+/* Looks among the first `count` sources. *index is where the key is, or where it belongs. */
+static bool search_source(const struct gtid_set *set, size_t count, const struct source_key *key,
+                          size_t *index)
+{
+    size_t low = 0, high = count;
+    while (low < high) {
+        *index = low + (high - low) / 2;
+        int order = compare_keys(&set->sources[*index].key, key);
+        if (order == 0)
+            return true;
+        if (order < 0)
+            low = *index + 1;
+        else
+            high = *index;
+    }
+    *index = low;
+    return false;
+}
+
+const struct gtid_source *gtid_find_source(const struct gtid_set *set, const struct source_key *key)
+{
+    size_t index;
+    return search_source(set, set->count, key, &index) ? &set->sources[index] : NULL;
+}
+
+/* The empty slot behind the last source. It joins the set when the caller counts it. */
+static struct gtid_source *spare_source(struct gtid_set *set, const struct source_key *key)
+{
+    if (set->count == set->capacity) {
+        set->sources =
+            array_grow(set->sources, &set->capacity, set->count + 1, sizeof *set->sources);
+        memset(set->sources + set->count, 0, (set->capacity - set->count) * sizeof *set->sources);
+    }
+    struct gtid_source *source = &set->sources[set->count];
+    source->key = *key;
+    source->count = 0;
+    return source;
+}
+
+static void append_copy(struct gtid_set *set, const struct gtid_source *original)
+{
+    size_t item_size = flavour_of(set)->item_size;
+    struct gtid_source *copy = spare_source(set, &original->key);
+    copy->items = array_grow(copy->items, &copy->capacity, original->count, item_size);
+    memcpy(copy->items, original->items, original->count * item_size);
+    copy->count = original->count;
+    copy->newest_server = original->newest_server;
+    set->count++;
+}
+
+/* Sets */
+
+struct gtid_set *gtid_set_new(enum flavour flavour)
+{
+    struct gtid_set *set = xcalloc(1, sizeof *set);
+    set->flavour = flavour;
+    return set;
+}
+
+struct gtid_set *gtid_set_copy(const struct gtid_set *set)
+{
+    struct gtid_set *copy = gtid_set_new(set->flavour);
+    for (size_t i = 0; i < set->count; i++)
+        append_copy(copy, &set->sources[i]);
+    return copy;
+}
+
+void gtid_set_free(struct gtid_set *set)
+{
+    if (!set)
+        return;
+    for (size_t i = 0; i < set->capacity; i++)
+        free(set->sources[i].items);
+    free(set->sources);
+    free(set);
+}
+
+void gtid_set_clear(struct gtid_set *set)
+{
+    set->count = 0;
+}
+
+enum flavour gtid_set_flavour(const struct gtid_set *set)
+{
+    return set->flavour;
+}
+
+bool gtid_set_is_empty(const struct gtid_set *set)
+{
+    return set->count == 0;
+}
+
+void gtid_set_add_range(struct gtid_set *set, const struct gtid *last, uint64_t first)
+{
+    const struct gtid_flavour *flavour = flavour_of(set);
+    if (unlikely(first < flavour->min_number || last->number > flavour->max_number))
+        return;
+    assert(first <= last->number);
+
+    struct source_key key = flavour->key_of(last);
+    bool is_recent =
+        set->recent < set->count && compare_keys(&set->sources[set->recent].key, &key) == 0;
+    if (!is_recent && !search_source(set, set->count, &key, &set->recent)) {
+        struct gtid_source fresh = *spare_source(set, &key);
+        struct gtid_source *place = &set->sources[set->recent];
+        memmove(place + 1, place, (set->count++ - set->recent) * sizeof *place);
+        *place = fresh;
+    }
+    flavour->add(&set->sources[set->recent], last, first);
+}
+
+void gtid_set_add(struct gtid_set *set, const struct gtid *gtid)
+{
+    gtid_set_add_range(set, gtid, gtid->number);
+}
+
+static void combine(struct gtid_set *set, const struct gtid_set *other, source_merge_fn *merge)
+{
+    assert(set->flavour == other->flavour);
+    if (set == other)
+        return;
+    size_t sorted = set->count;
+    for (size_t i = 0; i < other->count; i++) {
+        size_t index;
+        if (search_source(set, sorted, &other->sources[i].key, &index))
+            merge(&set->sources[index], &other->sources[i]);
+        else
+            append_copy(set, &other->sources[i]);
+    }
+    gtid_merge_tail(set->sources, sorted, set->count, sizeof *set->sources, compare_sources);
+}
+
+void gtid_set_merge(struct gtid_set *set, const struct gtid_set *later)
+{
+    combine(set, later, flavour_of(set)->merge);
+}
+
+void gtid_set_unite(struct gtid_set *set, const struct gtid_set *other)
+{
+    combine(set, other, flavour_of(set)->unite);
+}
+
+static const struct gtid_source *source_of(const struct gtid_set *set, const struct gtid *gtid)
+{
+    struct source_key key = flavour_of(set)->key_of(gtid);
+    return gtid_find_source(set, &key);
+}
+
+bool gtid_set_has(const struct gtid_set *set, const struct gtid *gtid)
+{
+    const struct gtid_source *source = source_of(set, gtid);
+    return source && flavour_of(set)->has(source, gtid);
+}
+
+bool gtid_position_has(const struct gtid_set *position, const struct gtid *gtid)
+{
+    const struct gtid_source *source = source_of(position, gtid);
+    return source && flavour_of(position)->position_has(source, gtid);
+}
+
+static bool holds_for_each(const struct gtid_set *set, const struct gtid_set *other,
+                           source_test_fn *test)
+{
+    assert(set->flavour == other->flavour);
+    for (size_t i = 0; i < other->count; i++) {
+        const struct gtid_source *source = gtid_find_source(set, &other->sources[i].key);
+        if (!source || !test(source, &other->sources[i]))
+            return false;
+    }
+    return true;
+}
+
+bool gtid_set_covers(const struct gtid_set *set, const struct gtid_set *other)
+{
+    return holds_for_each(set, other, flavour_of(set)->covers);
+}
+
+bool gtid_position_covers(const struct gtid_set *position, const struct gtid_set *other)
+{
+    return holds_for_each(position, other, flavour_of(position)->position_covers);
+}
+
+bool gtid_set_equal(const struct gtid_set *a, const struct gtid_set *b)
+{
+    return a->flavour == b->flavour && a->count == b->count &&
+           holds_for_each(a, b, flavour_of(a)->equal);
+}
+
+struct gtid_set *gtid_set_missing(const struct gtid_set *set, const struct gtid_set *other)
+{
+    assert(set->flavour == other->flavour);
+    struct gtid_set *missing = gtid_set_new(set->flavour);
+    for (size_t i = 0; i < other->count; i++) {
+        const struct gtid_source *theirs = &other->sources[i];
+        const struct gtid_source *ours = gtid_find_source(set, &theirs->key);
+        if (!ours) {
+            append_copy(missing, theirs);
+            continue;
+        }
+        struct gtid_source *lacking = spare_source(missing, &theirs->key);
+        flavour_of(set)->put_missing(ours, theirs, lacking);
+        missing->count += lacking->count > 0;
+    }
+    return missing;
+}
+
+bool gtid_set_next(const struct gtid_set *set, struct gtid_cursor *cursor, struct gtid_range *range)
+{
+    if (cursor->source >= set->count)
+        return false;
+    const struct gtid_source *source = &set->sources[cursor->source];
+    flavour_of(set)->get_range(source, cursor->range, range);
+    if (++cursor->range == source->count)
+        *cursor = (struct gtid_cursor){.source = cursor->source + 1};
+    return true;
+}
+
+/*
+ * Sets from outside. Adding out of order moves memory, so ranges go into a small set, and full
+ * ones are merged like the carries of a binary counter.
+ */
+
+#define BUILDER_BATCH 256
+/* Far above any real history. It bounds the memory that a few bytes for each source can claim. */
+#define BUILDER_MAX_SOURCES 100000
+
+struct gtid_builder {
+    struct gtid_set *batch;
+    size_t batch_size;
+    struct gtid_set *levels[64]; /* a higher level holds earlier ranges, and twice as many */
+};
+
+static struct gtid_set *join(struct gtid_set **earlier, struct gtid_set *later)
+{
+    struct gtid_set *both = *earlier;
+    *earlier = NULL;
+    gtid_set_merge(both, later);
+    gtid_set_free(later);
+    return both;
+}
+
+static bool check_size(const struct gtid_set *set, struct error *err)
+{
+    return set->count <= BUILDER_MAX_SOURCES ||
+           fail(err, "the GTID set names more than %d sources", BUILDER_MAX_SOURCES);
+}
+
+bool gtid_builder_add(struct gtid_builder *builder, const struct gtid *last, uint64_t first,
+                      struct error *err)
+{
+    gtid_set_add_range(builder->batch, last, first);
+    if (++builder->batch_size < BUILDER_BATCH)
+        return true;
+
+    struct gtid_set *carry = builder->batch;
+    builder->batch = gtid_set_new(carry->flavour);
+    builder->batch_size = 0;
+    size_t level = 0;
+    while (builder->levels[level])
+        carry = join(&builder->levels[level++], carry);
+    builder->levels[level] = carry;
+    return check_size(carry, err);
+}
+
+static struct gtid_set *builder_finish(struct gtid_builder *builder, bool ok, struct error *err)
+{
+    struct gtid_set *set = builder->batch;
+    for (size_t level = 0; level < ARRAY_LEN(builder->levels); level++)
+        if (builder->levels[level])
+            set = join(&builder->levels[level], set);
+    if (ok && check_size(set, err))
+        return set;
+    gtid_set_free(set);
+    return NULL;
+}
+
+/* Text */
+
+const char *gtid_skip_space(const char *at)
+{
+    return at + strspn(at, " \t\n\v\f\r");
+}
+
+bool gtid_scan_char(const char **at, char wanted)
+{
+    *at = gtid_skip_space(*at);
+    if (**at != wanted)
+        return false;
+    *at = gtid_skip_space(*at + 1);
+    return true;
+}
+
+bool gtid_scan_number(const char **at, uint64_t max, uint64_t *number)
+{
+    *at = gtid_skip_space(*at);
+    const char *end = *at;
+    for (*number = 0; isdigit((unsigned char)*end); end++) {
+        unsigned digit = (unsigned)(*end - '0');
+        if (*number > (max - digit) / 10)
+            return false;
+        *number = *number * 10 + digit;
+    }
+    if (end == *at)
+        return false;
+    *at = gtid_skip_space(end);
+    return true;
+}
+
+bool gtid_fail_text(const struct gtid_flavour *flavour, const char *text, const char *at,
+                    struct error *err)
+{
+    if (!*at)
+        return fail_code(err, flavour->text_error, "the GTID text ends too early; write it like %s",
+                         flavour->example);
+    return fail_code(err, flavour->text_error,
+                     "the GTID text is malformed at character %td, near '%.40s'; write it like %s",
+                     at - text + 1, at, flavour->example);
+}
+
+struct gtid_text gtid_format(enum flavour flavour, const struct gtid *gtid)
+{
+    struct gtid_text text;
+    flavours[flavour]->format_gtid(gtid, &text);
+    return text;
+}
+
+bool gtid_parse(enum flavour flavour, const char *text, struct gtid *gtid, struct error *err)
+{
+    const char *at = text;
+    *gtid = (struct gtid){0};
+    return (flavours[flavour]->scan_gtid(&at, gtid) && !*at) ||
+           gtid_fail_text(flavours[flavour], text, at, err);
+}
+
+bool gtid_equal(const struct gtid *a, const struct gtid *b)
+{
+    return a->number == b->number && a->domain == b->domain && a->server_id == b->server_id &&
+           memcmp(a->uuid, b->uuid, UUID_SIZE) == 0 && strcmp(a->tag, b->tag) == 0;
+}
+
+static struct gtid_set *parse_as(enum flavour flavour, const char *text, enum gtid_style style,
+                                 struct error *err)
+{
+    struct gtid_builder builder = {.batch = gtid_set_new(flavour)};
+    bool ok = flavours[flavour]->parse(text, style, &builder, err);
+    return builder_finish(&builder, ok, err);
+}
+
+struct gtid_set *gtid_set_parse(enum flavour flavour, const char *text, struct error *err)
+{
+    return parse_as(flavour, text, GTID_AS_POSITION, err);
+}
+
+struct gtid_set *gtid_set_parse_state(enum flavour flavour, const char *text, struct error *err)
+{
+    return parse_as(flavour, text, GTID_AS_STATE, err);
+}
+
+static char *format_as(const struct gtid_set *set, enum gtid_style style, size_t limit)
+{
+    struct buf out = {0};
+    flavour_of(set)->format(set, style, limit, &out);
+    return buf_take_text(&out);
+}
+
+char *gtid_set_format(const struct gtid_set *set)
+{
+    return format_as(set, GTID_AS_POSITION, SIZE_MAX);
+}
+
+char *gtid_set_format_state(const struct gtid_set *set)
+{
+    return format_as(set, GTID_AS_STATE, SIZE_MAX);
+}
+
+struct gtid_set_text gtid_set_brief(const struct gtid_set *set)
+{
+    struct gtid_set_text brief;
+    char *text = format_as(set, GTID_AS_BRIEF, sizeof brief.text);
+    text_copy(brief.text, sizeof brief.text, text);
+    if (strlen(text) >= sizeof brief.text)
+        memcpy(brief.text + sizeof brief.text - sizeof "...", "...", sizeof "...");
+    free(text);
+    return brief;
+}
+
+/* Binary forms */
+
+void gtid_put_varint(struct buf *out, uint64_t value)
+{
+    for (unsigned width = 1; width <= 8; width++) {
+        if (value >> (7 * width) == 0) {
+            buf_put_uint(out, value << width | ((1U << (width - 1)) - 1), width);
+            return;
+        }
+    }
+    buf_put_u8(out, 0xff);
+    buf_put_u64(out, value);
+}
+
+void gtid_set_put_wire(const struct gtid_set *set, struct buf *out)
+{
+    flavour_of(set)->put_wire(set, out);
+}
+
+struct gtid_set *gtid_set_read_wire(enum flavour flavour, struct reader *in, struct error *err)
+{
+    struct gtid_builder builder = {.batch = gtid_set_new(flavour)};
+    bool ok = flavours[flavour]->read_wire(in, &builder, err);
+    return builder_finish(&builder, ok, err);
+}
+
+void gtid_set_encode(const struct gtid_set *set, struct buf *out)
+{
+    gtid_put_varint(out, set->count);
+    for (size_t i = 0; i < set->count; i++)
+        flavour_of(set)->encode(&set->sources[i], out);
+}
+
+bool gtid_set_decode(struct gtid_set *set, struct reader *in, struct error *err)
+{
+    gtid_set_clear(set);
+    uint64_t count = read_varint(in);
+    while (!in->failed && set->count < count) {
+        struct gtid_source *source = spare_source(set, &(struct source_key){0});
+        if (!flavour_of(set)->decode(source, in) || source->count == 0 ||
+            (set->count && compare_sources(source - 1, source) >= 0))
+            break;
+        set->count++;
+    }
+    if (!in->failed && set->count == count)
+        return true;
+    gtid_set_clear(set);
+    return fail(err, "a stored GTID set is damaged");
+}
