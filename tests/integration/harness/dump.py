@@ -19,6 +19,17 @@ SEMI_SYNC_MAGIC = 0xef
 _server_ids = itertools.count(900_001)
 
 
+def file_request(server_id, flags, name="", offset=4):
+    return struct.pack("<BIHI", COM_BINLOG_DUMP, offset, flags, server_id) + name.encode()
+
+
+def gtid_request(server_id, flags, gtids, name="", offset=4):
+    """MySQL's request. `gtids` is a set as text, or the bytes to send in its place."""
+    encoded = gtids if isinstance(gtids, bytes) else encode_gtid_set(gtids)
+    return struct.pack(f"<BHII{len(name)}sQI", COM_BINLOG_DUMP_GTID, flags, server_id, len(name),
+                       name.encode(), offset, len(encoded)) + encoded
+
+
 class DumpClient:
     """Logs in and prepares as a replica would. Make one request, then read events.
 
@@ -71,8 +82,7 @@ class DumpClient:
 
     def request_file(self, name="", offset=4, follow=False, flags=None):
         """COM_BINLOG_DUMP. By default annotate events are asked for, as a mirror needs them."""
-        self.send(struct.pack("<BIHI", COM_BINLOG_DUMP, offset, self._flags(follow, flags),
-                              self.server_id) + name.encode())
+        self.send(file_request(self.server_id, self._flags(follow, flags), name, offset))
         return self
 
     def request_gtid(self, gtids="", follow=False, flags=None, name="", offset=4):
@@ -80,10 +90,7 @@ class DumpClient:
         if self.flavour == "mariadb":
             self.session.sql("SET @slave_connect_state = %s", gtids)
             return self.request_file(name, offset, follow, flags)
-        encoded = gtids if isinstance(gtids, bytes) else encode_gtid_set(gtids)
-        self.send(struct.pack(f"<BHII{len(name)}sQI", COM_BINLOG_DUMP_GTID,
-                              self._flags(follow, flags), self.server_id, len(name),
-                              name.encode(), offset, len(encoded)) + encoded)
+        self.send(gtid_request(self.server_id, self._flags(follow, flags), gtids, name, offset))
         return self
 
     def _flags(self, follow, flags):

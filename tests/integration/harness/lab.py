@@ -36,20 +36,21 @@ class Lab:
         self._clients.callback(thing.close)
         return thing
 
-    def server(self, *options, flavour=None, version=None, in_memory=True):
+    def server(self, *options, flavour=None, version=None, in_memory=True, start=True):
         """A running, empty Server. It may be killed, restarted and changed in any way.
 
         Without options it comes from the pool, in milliseconds; with them, or once killed, it costs
         a start. On a pooled one, status counters do not begin at 0 and the server id varies.
         """
         programs = installation(flavour or self.flavour, version)
-        if self._pool and in_memory and not options:
+        if self._pool and in_memory and start and not options:
             server = self._pool.take(programs)
             self._servers.callback(self._pool.give_back, server)
         else:
             server = Server(programs, options, in_memory)
             self._servers.callback(server.close)
-            server.start()
+            if start:
+                server.start()
         self.daemons.append((server, server.log_mark()))
         return server
 
