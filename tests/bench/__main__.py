@@ -1,0 +1,76 @@
+"""Runs the benchmarks, and writes each one's figures to BUILD/bench/results/NAME-FLAVOUR.json."""
+
+import argparse
+import importlib
+import json
+import os
+import re
+import resource
+import sys
+import traceback
+from pathlib import Path
+
+from harness import FLAVOURS, Lab, Missing, installation
+
+from .frame import GB, Bench
+
+NAMES = sorted(path.stem.removeprefix("bench_")
+               for path in Path(__file__).parent.glob("bench_*.py"))
+
+
+def size(text):
+    """Bytes from "32M" or "1G"."""
+    return int(float(text[:-1]) * {"M": 10**6, "G": GB}.get(text[-1].upper(), float("nan")))
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(prog="make bench")
+    parser.add_argument("--build", type=Path, default=Path("build"))
+    parser.add_argument("--only", action="append", choices=NAMES)
+    parser.add_argument("--flavour", action="append", choices=FLAVOURS)
+    parser.add_argument("--size", type=size, default=GB)
+    parser.add_argument("--rounds", type=int, default=5)
+    return parser.parse_args()
+
+
+def machine():
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else os.uname().machine}"
+
+
+def run_one(name, module, flavour, arguments):
+    with Lab(flavour) as lab:
+        bench = Bench(lab, arguments.build, arguments.size, arguments.rounds)
+        module.run(bench)
+    results = arguments.build / "bench/results"
+    results.mkdir(parents=True, exist_ok=True)
+    (results / f"{name}-{flavour}.json").write_text(json.dumps({
+        "benchmark": name, "flavour": flavour, "version": installation(flavour).version,
+        "machine": machine(), "size": arguments.size, "rounds": arguments.rounds,
+        "figures": bench.figures}, indent=2) + "\n")
+
+
+def main():
+    arguments = parse_arguments()
+    most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
+    print(f"{machine()}; median of {arguments.rounds} rounds; {arguments.size / GB:g} GB of binlog"
+          + ("" if arguments.size == GB else ", while the goals are for 1 GB"))
+
+    failed = []
+    for name in arguments.only or NAMES:
+        module = importlib.import_module(f".bench_{name}", __package__)
+        print(f"\n{name}: {module.__doc__.splitlines()[0]}", flush=True)
+        for flavour in getattr(module, "FLAVOURS", FLAVOURS):
+            try:
+                if flavour in (arguments.flavour or FLAVOURS):
+                    run_one(name, module, flavour, arguments)
+            except Missing as missing:
+                print(f"  {flavour:8}skipped: {missing}")
+            except Exception:
+                traceback.print_exc()
+                failed.append(f"{name} on {flavour}")
+    return f"failed: {', '.join(failed)}" if failed else 0
+
+
+sys.exit(main())

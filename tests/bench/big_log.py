@@ -1,0 +1,112 @@
+"""Primaries that hold a large binlog of small transactions, written once by a real server."""
+
+import json
+import os
+import shutil
+
+from harness import Lab, cached_folder, installation
+from harness.server import CREATE_TABLE
+
+TRANSACTION_BYTES = 333  # three million to a gigabyte
+MARKS = 1000
+TAIL_TRANSACTIONS = 10
+
+CREATE_TABLES = f"{CREATE_TABLE}; CREATE TABLE app.bulk (id BIGINT PRIMARY KEY, body LONGBLOB)"
+
+# Looping inside the server saves a round trip for each commit.
+CREATE_PROCEDURE = """
+CREATE PROCEDURE app.fill(id BIGINT, end_id BIGINT, size INT)
+WHILE id < end_id DO
+    {choose_source}
+    INSERT INTO app.bulk VALUES (id, REPEAT('x', size));
+    SET id = id + 1;
+END WHILE"""
+CHOOSE_SOURCE = {
+    "mariadb": "SET gtid_domain_id = id % {sources};",
+    "mysql": "SET gtid_next = CONCAT('00000000-0000-0000-0000-', LPAD(id % {sources} + 1, 12, 0), "
+             "':', id DIV {sources} + 1);",
+}
+
+
+class BigLog:
+    """About `size` bytes of single-row inserts from `sources` domains or uuids, in the cache.
+
+    Up to 1 GiB they lie in bin.000001. `marks` holds GTID positions spread evenly over them,
+    `near_end` one that ten transactions follow, and `transactions` and `size` the true totals.
+    """
+
+    def __init__(self, flavour, size, transaction_bytes=TRANSACTION_BYTES, sources=1):
+        recipe = (size, transaction_bytes, sources)
+        name = "-".join(map(str, ["binlog", flavour, installation(flavour).version, *recipe]))
+        self.folder = cached_folder(name, lambda folder: _write(folder, flavour, *recipe))
+        facts = json.loads((self.folder / "facts.json").read_text())
+        self.marks, self.near_end = facts["marks"], facts["marks"][-1]
+        self.transactions, self.size = facts["transactions"], facts["size"]
+
+    def primary(self, lab, *options):
+        """A running Server whose history this is. It takes further writes, but has no old rows."""
+        server = lab.server(*options, in_memory=False, start=False)
+        for path in (self.folder / "data").iterdir():
+            _link_or_copy(path, server.data_dir / path.name)
+        server.start().sql(f"SET sql_log_bin = 0; {CREATE_TABLES}; SET sql_log_bin = 1")
+        return server
+
+
+def _link_or_copy(source, target):
+    if source.suffix[1:].isdigit():  # no server changes a closed binlog
+        try:
+            return os.link(source, target)
+        except OSError:
+            pass
+    return shutil.copy(source, target)
+
+
+def _write(folder, flavour, size, transaction_bytes, sources):
+    print(f"  writing {size / 1e6:.0f} MB of {flavour} binlog, which is then cached", flush=True)
+    with Lab(flavour) as lab:
+        server = lab.server("--server-id=1", "--innodb-flush-log-at-trx-commit=0",
+                            "--innodb-buffer-pool-size=256M", in_memory=False)
+        facts = _Writer(server, sources).write(size, transaction_bytes)
+        server.rotate()
+        server.stop()
+        (folder / "data").mkdir()
+        for path in [*server.data_dir.glob("bin.*"), *server.data_dir.glob("auto.cnf")]:
+            shutil.move(path, folder / "data")
+    (folder / "facts.json").write_text(json.dumps(facts))
+
+
+class _Writer:
+    def __init__(self, server, sources):
+        self.server = server
+        self.count = 0
+        server.sql(CREATE_TABLES)
+        choose = CHOOSE_SOURCE[server.flavour].format(sources=sources) if sources > 1 else ""
+        self._unlogged(CREATE_PROCEDURE.format(choose_source=choose))
+
+    def write(self, size, transaction_bytes):
+        before = self._log_size()
+        self._commit(1, 0)
+        row_bytes = max(0, transaction_bytes - (self._log_size() - before))
+        total = max(size // transaction_bytes, self.count + TAIL_TRANSACTIONS) - TAIL_TRANSACTIONS
+        marks = []
+        for mark in range(1, MARKS + 1):
+            self._commit(total * mark // MARKS - self.count, row_bytes)
+            marks.append(self.server.gtid_position())
+            if mark % 50 == 0:
+                self._unlogged("TRUNCATE app.bulk")  # keeps the table within the buffer pool
+        self._commit(TAIL_TRANSACTIONS, row_bytes)
+        return {"marks": marks, "transactions": self.count, "size": self._log_size()}
+
+    def _commit(self, count, row_bytes):
+        if count > 0:
+            self.server.sql("CALL app.fill(%s, %s, %s)", self.count, self.count + count, row_bytes)
+            self.count += count
+            if self.server.flavour == "mysql":
+                self.server.sql("SET gtid_next = AUTOMATIC")
+
+    def _unlogged(self, statement):
+        for step in ("SET sql_log_bin = 0", statement, "SET sql_log_bin = 1"):
+            self.server.sql(step)
+
+    def _log_size(self):
+        return sum(row[1] for row in self.server.sql("SHOW BINARY LOGS"))

@@ -1,0 +1,91 @@
+"""What a benchmark is handed: servers, the load client, rounds, and a way to report figures."""
+
+import statistics
+
+from .big_log import BigLog
+from .dump_load import DumpLoad
+
+GB = 10**9
+MiB = 2**20
+LONG_WAIT = 1800  # seconds; for a step whose time grows with the size
+
+
+class Bench:
+    """`lab` is the harness's Lab, closed after the benchmark.
+
+    `size` is the binlog size asked for, and `scale` the same as a share of the full gigabyte.
+    """
+
+    def __init__(self, lab, build, size, rounds):
+        self.lab = lab
+        self.flavour = lab.flavour
+        self.build = build
+        self.size = size
+        self.scale = size / GB
+        self.rounds = rounds
+        self.figures = []
+
+    def scaled(self, count, least=1):
+        """A full-size count of rows or clients, made smaller for a quick trial."""
+        return max(least, round(count * self.scale))
+
+    def big_log(self, size=None, **shape):
+        """The BigLog of the size asked for."""
+        return BigLog(self.flavour, size or self.size, **shape)
+
+    def mirror(self, primary, settings=None):
+        """A relay that has all of `primary`."""
+        return self.lab.relay(primary, settings).wait_caught_up(primary, LONG_WAIT)
+
+    def dump_load(self, source, positions, **options):
+        """A DumpLoad that is ready to start."""
+        return self.lab.own(DumpLoad(self.build / "bench/dump_load", source, positions, **options))
+
+    def medians(self, measure, *subjects):
+        """The median of `measure(subject)` for each subject. They take turns, to share noise."""
+        rounds = [[measure(subject) for subject in subjects] for _ in range(self.rounds)]
+        return [statistics.median(values) for values in zip(*rounds)]
+
+    def report(self, name, unit, value, baseline=None, against="primary", higher_is_better=False,
+               times=None, limit=None):
+        """Print and record a figure. The goal is to be `times` better, or within a `limit`.
+
+        Figures in "s" and "B" are printed with a fitting prefix.
+        """
+        ratio = None
+        if baseline and value:
+            ratio = value / baseline if higher_is_better else baseline / value
+        goal, met = None, None
+        if times is not None:
+            goal, met = f"{times:g}x", ratio is not None and ratio >= times
+        elif limit is not None:
+            goal = f"{'at least' if higher_is_better else 'at most'} {_quantity(limit, unit)}"
+            met = value >= limit if higher_is_better else value <= limit
+        self.figures.append({"name": name, "unit": unit, "value": value, "baseline": baseline,
+                             "against": against if baseline is not None else None,
+                             "times_better": ratio, "goal": goal, "met": met})
+
+        beside = "" if baseline is None else f"{against} {_quantity(baseline, unit)}"
+        better = "" if ratio is None else f"{_number(ratio)}x"
+        verdict = "" if goal is None else f"goal {goal}: {'met' if met else 'MISSED'}"
+        print(f"  {self.flavour:8}{name:46}{_quantity(value, unit):>12}   {beside:24}{better:>8}"
+              f"   {verdict}".rstrip(), flush=True)
+
+
+def cpu_seconds_during(daemon, action):
+    """The CPU time that a server or relay uses while `action()` runs, and the action's result."""
+    before = daemon.cpu_seconds()
+    result = action()
+    return daemon.cpu_seconds() - before, result
+
+
+def _number(value):
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def _quantity(value, unit):
+    prefixed = {"s": [(1, "s"), (1e-3, "ms"), (1e-6, "us")],
+                "B": [(2**30, "GiB"), (MiB, "MiB"), (2**10, "KiB"), (1, "B")]}
+    steps = prefixed.get(unit, [(1, unit)])
+    step, name = next((step for step in steps if abs(value) >= step[0]), steps[-1])
+    return f"{_number(value / step)} {name}"
