@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/address.h"
+#include "common/buf.h"
 #include "common/log.h"
 #include "common/tls_options.h"
 #include "config/user.h"
@@ -109,6 +110,8 @@ struct config {
 
 /* Blocks on small files. An error reads "FILE:LINE: cause", and never holds a secret. */
 MUST_CHECK struct config *config_load(const char *path, struct error *err);
+/* For tools that only need to find the relay. Passwords in files or variables are left empty. */
+MUST_CHECK struct config *config_load_without_secrets(const char *path, struct error *err);
 void config_free(struct config *config); /* NULL is fine */
 
 /* NULL if there is none. */
@@ -117,6 +120,9 @@ const struct user *config_find_user(const struct config *config, const char *nam
 /* Visits every key with its value as text, secrets masked, as in "users[0].name". */
 typedef void config_visit_fn(void *arg, const char *key, const char *value, bool is_reloadable);
 void config_show(const struct config *config, config_visit_fn *visit, void *arg);
+
+/* Gives the keys that need a restart their running values, and reports a line for each change. */
+void config_reconcile(struct config *fresh, const struct config *running, struct buf *report);
 
 /* "90s", "1h30m", "7d" and "64KiB", "10GB", as the file and the statements take and show them. */
 MUST_CHECK bool duration_parse(const char *text, uint64_t *ms, struct error *err);

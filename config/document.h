@@ -1,0 +1,46 @@
+/*
+ * A YAML file as a tree that knows its lines. Scalars stay text, since only an option's type says
+ * whether 007 is a number. Aliases and merge keys are resolved, and no key is repeated. No error
+ * quotes a value, since any of them may be a password.
+ */
+#pragma once
+
+#include "common/error.h"
+
+enum node_kind { NODE_SCALAR, NODE_LIST, NODE_MAP };
+
+struct node {
+    enum node_kind kind;
+    unsigned line;
+    size_t weight; /* nodes, once every alias is written out */
+
+    char *text;
+    bool is_plain;          /* without quotes */
+    bool is_beside_comment; /* so close to a '#' that the writer may have meant it as text */
+    bool has_unused_anchor;
+
+    bool is_flow;        /* in braces or brackets */
+    struct node **items; /* of a map: key, value, key, value */
+    size_t count, capacity;
+
+    struct node *made_before;
+};
+
+struct document {
+    const char *name; /* borrowed, for errors */
+    struct node *root;
+    struct node *last_made;
+};
+
+/* Free the document after a failure too. */
+MUST_CHECK bool document_parse(struct document *document, const void *bytes, size_t size,
+                               struct error *err);
+void document_free(struct document *document);
+
+/* Puts "FILE:LINE: " in front of the error. */
+void document_locate(const struct document *document, unsigned line, struct error *err);
+#define fail_at(document, line, err, ...) \
+    (error_set(err, 0, __VA_ARGS__), document_locate(document, line, err), false)
+
+/* Nothing, "~" or "null". */
+bool node_is_null(const struct node *node);
