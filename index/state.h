@@ -15,6 +15,8 @@ struct state;
 struct state_batch;
 
 MUST_CHECK struct state *state_open(struct event_base *loop, const char *folder, struct error *err);
+/* For tools, also beside a running relay. It takes no commits. */
+MUST_CHECK struct state *state_open_read_only(const char *folder, struct error *err);
 /* Blocks until every commit has completed. For start and shutdown only. */
 void state_drain(struct state *state);
 /* Drains first. */
@@ -28,6 +30,8 @@ void state_scan(struct state *state, const char *prefix, state_visit_fn *visit, 
 
 /* A batch copies what it is given, and is applied whole or not at all. */
 MUST_CHECK struct state_batch *state_batch_new(void);
+/* For a batch that will not be committed. NULL is fine. */
+void state_batch_free(struct state_batch *batch);
 void state_put(struct state_batch *batch, const char *key, const void *value, size_t size);
 void state_delete(struct state_batch *batch, const char *key);
 void state_delete_prefix(struct state_batch *batch, const char *prefix);
