@@ -26,6 +26,19 @@ struct lmdb {
     atomic_int fatal; /* the status that has made the environment unusable, or 0 */
 };
 
+/* 0 for a status that means damage. */
+static int errno_of(int status)
+{
+    switch (status) {
+    case MDB_READERS_FULL:
+        return EBUSY;
+    case MDB_BAD_VALSIZE:
+        return EINVAL;
+    default:
+        return MAX(status, 0);
+    }
+}
+
 /* These two always return false. */
 static bool fail_damaged(struct error *err, const char *folder, const char *how)
 {
@@ -38,9 +51,9 @@ static bool fail_lmdb(struct error *err, const char *action, const char *folder,
         return fail_damaged(err, folder, "it is cut short or overwritten");
     if (status == MDB_CORRUPTED)
         return fail_damaged(err, folder, "a page or a checksum is wrong");
-    if (status < 0 && status != MDB_READERS_FULL && status != MDB_BAD_VALSIZE)
+    errno = errno_of(status);
+    if (errno == 0)
         return fail_damaged(err, folder, mdb_strerror(status));
-    errno = status == MDB_READERS_FULL ? EBUSY : status == MDB_BAD_VALSIZE ? EINVAL : status;
     return fail_errno(err, "cannot %s %s/" DATA_FILE, action, folder);
 }
 
