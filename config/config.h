@@ -123,6 +123,7 @@ void config_show(const struct config *config, config_visit_fn *visit, void *arg)
 
 /* Gives the keys that need a restart their running values, and reports a line for each change. */
 void config_reconcile(struct config *fresh, const struct config *running, struct buf *report);
+#define NEEDS_RESTART "needs a restart, and keeps its old value"
 
 /* "90s", "1h30m", "7d" and "64KiB", "10GB", as the file and the statements take and show them. */
 MUST_CHECK bool duration_parse(const char *text, uint64_t *ms, struct error *err);

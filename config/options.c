@@ -142,7 +142,7 @@ static const struct option_def config_options[] = {
      IN_CONFIG(replicas.assume_current_timeline), .fallback = "false",
      .help = "A request by file and position that names no timeline means the current one."},
 
-    {"index.span", &type_size, IN_CONFIG(index.span), OPTION_NEEDS_RESTART, .fallback = "64KiB",
+    {"index.span", &type_size, IN_CONFIG(index.span), .fallback = "64KiB",
      .min = 1, .max = GIB,
      .help = "Bytes of log for each index record. Less means shorter scans and a larger index."},
 

@@ -160,7 +160,7 @@ void config_reconcile(struct config *fresh, const struct config *running, struct
         if (option->flags & OPTION_NEEDS_RESTART) {
             option_copy(option, (char *)fresh + option->offset,
                         (const char *)running + option->offset);
-            buf_printf(report, "%s needs a restart, and keeps its old value\n", option->key);
+            buf_printf(report, "%s " NEEDS_RESTART "\n", option->key);
         } else {
             buf_printf(report, "%s has changed\n", option->key);
         }

@@ -4,6 +4,7 @@
 #include "common/buf.h"
 #include "common/error.h"
 
+struct config;
 struct relay;
 
 /*
@@ -11,3 +12,6 @@ struct relay;
  * changed or that needs a restart. Such a key keeps its old value. It logs the outcome itself.
  */
 MUST_CHECK bool relay_reload(struct relay *relay, struct buf *report, struct error *err);
+
+/* The step that a start shares: sets the log's level and format, and logs the file's warnings. */
+void reload_log_settings(const struct config *config);

@@ -14,13 +14,18 @@ int cli_verify(int argc, char **argv);
 /* --check --connect, on a valid configuration. */
 int cli_check_connect(const struct config *config);
 
+/* Runs the subcommand that argv[0] names. */
+int cli_run(int argc, char **argv);
+/* Prints the help of one subcommand, or with NULL of all, and returns 0. */
+int cli_help(const char *command);
+
 /* Prints "binrelay: " and the text on standard error. */
 void cli_complain(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Complains, prints the usage of that subcommand, and returns EXIT_USAGE. */
 int cli_usage_error(const char *command, const char *format, ...) PRINTF_LIKE(2, 3);
 /* The same for the '?' or ':' that getopt_long has just returned. Begin its letters with ':'. */
 int cli_option_error(const char *command, int result, char **argv);
-/* Prints the error and gives NULL if the file is wrong, or if `path` is NULL. */
+/* As config_load_without_secrets. Prints the error and gives NULL, also if `path` is NULL. */
 MUST_CHECK struct config *cli_load_config(const char *path);
 
 /* One line on standard error, drawn only if that is a terminal. Start with a zeroed one. */

@@ -1,0 +1,151 @@
+#include "proxy/daemon.h"
+
+#include "common/mem.h"
+#include "common/version.h"
+#include "proxy/cli/cli.h"
+#include "proxy/relay.h"
+#include "proxy/reload.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+/* For binlog files, LMDB, diffs and scrapes, beside one descriptor for each client. */
+#define SPARE_DESCRIPTORS 256
+
+/* The protocol of sd_notify(3): one datagram, to a path or, after an '@', an abstract name. */
+static void notify_systemd(const char *state)
+{
+    const char *name = getenv("NOTIFY_SOCKET");
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    if (!name || (*name != '/' && *name != '@') || strlen(name) >= sizeof address.sun_path)
+        return;
+    text_copy(address.sun_path, sizeof address.sun_path, name);
+    if (*name == '@')
+        address.sun_path[0] = '\0';
+    socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(name));
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || sendto(fd, state, strlen(state), 0, (struct sockaddr *)&address, size) < 0)
+        log_warning("cannot send %s to NOTIFY_SOCKET: %s", state, strerror(errno));
+    if (fd >= 0)
+        close(fd);
+}
+
+/* Were standard error closed, a binlog file could get its number, and log lines with it. */
+static void occupy_standard_descriptors(void)
+{
+    int fd;
+    do
+        fd = open("/dev/null", O_RDWR);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    if (fd >= 0)
+        close(fd);
+}
+
+static void raise_descriptor_limit(const struct config *config)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return;
+    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0)
+        limit.rlim_cur = limit.rlim_max;
+    uint64_t needed = config->limits.max_connections + SPARE_DESCRIPTORS;
+    if (limit.rlim_cur < needed)
+        log_warning("the process may open %" PRIu64 " files, too few for limits.max_connections: "
+                    "raise its limit to %" PRIu64,
+                    (uint64_t)limit.rlim_cur, needed);
+}
+
+/* Before any thread starts, so that all inherit the mask. A signal waits for the loop. */
+static int open_signals(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGHUP);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    return signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+static void on_signal(evutil_socket_t fd, UNUSED short what, void *arg)
+{
+    struct relay *relay = arg;
+    struct signalfd_siginfo signal;
+    if (read(fd, &signal, sizeof signal) != sizeof signal)
+        return;
+    if (signal.ssi_signo != SIGHUP) {
+        log_info("stopping on %s", signal.ssi_signo == SIGTERM ? "SIGTERM" : "SIGINT");
+        relay_request_stop(relay);
+        return;
+    }
+    struct buf report = {0};
+    struct error err;
+    UNUSED bool reloaded = relay_reload(relay, &report, &err); /* it logs either outcome */
+    buf_free(&report);
+}
+
+static void on_second(UNUSED evutil_socket_t fd, UNUSED short what, UNUSED void *arg)
+{
+    log_tick();
+}
+
+static void on_libevent_message(int severity, const char *message)
+{
+    log_write(severity >= EVENT_LOG_WARN ? LOG_LEVEL_WARNING : LOG_LEVEL_DEBUG, "libevent: %s",
+              message);
+}
+
+static void serve(struct relay *relay, int signal_fd)
+{
+    struct event *signals =
+        must_exist(event_new(relay->loop, signal_fd, EV_READ | EV_PERSIST, on_signal, relay));
+    struct event *seconds = must_exist(event_new(relay->loop, -1, EV_PERSIST, on_second, NULL));
+    event_add(signals, NULL);
+    event_add(seconds, &(struct timeval){.tv_sec = 1});
+    notify_systemd("READY=1");
+    relay_run(relay);
+    notify_systemd("STOPPING=1");
+    event_free(seconds);
+    event_free(signals);
+}
+
+int daemon_run(const char *config_path)
+{
+    occupy_standard_descriptors();
+    struct error err;
+    struct config *config = config_load(config_path, &err);
+    if (!config) {
+        log_error("%s", err.message);
+        return EXIT_USAGE;
+    }
+    reload_log_settings(config);
+    event_set_log_callback(on_libevent_message);
+    log_info("binrelay " BINRELAY_VERSION " starts with %s", config->path);
+    raise_descriptor_limit(config);
+
+    int signal_fd = open_signals();
+    if (signal_fd < 0) {
+        log_error("cannot watch for signals: %s", strerror(errno));
+        config_free(config);
+        return EXIT_FAILURE;
+    }
+    struct relay *relay = relay_start(config, &err);
+    if (relay) {
+        serve(relay, signal_fd);
+        relay_free(relay);
+        log_info("stopped");
+    } else {
+        log_error("cannot start: %s", err.message);
+    }
+    close(signal_fd);
+    return relay ? EXIT_SUCCESS : EXIT_FAILURE;
+}

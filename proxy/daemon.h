@@ -1,0 +1,5 @@
+/* The relay as a process: its limits, its signals, and what systemd is told. */
+#pragma once
+
+/* Runs until SIGTERM, SIGINT or SHUTDOWN, and returns the exit status. */
+int daemon_run(const char *config_path);

@@ -1,0 +1,41 @@
+/*
+ * Metrics in Prometheus's text format. A part declares a table of them in a file of its own, and
+ * adds it to the list in exposition.c. Readers run on the loop, and only read.
+ */
+#pragma once
+
+#include "common/buf.h"
+#include "common/histogram.h"
+
+struct relay;
+/* Takes the samples of the one metric that is being read. */
+struct samples;
+
+enum metric_type { METRIC_GAUGE, METRIC_COUNTER, METRIC_HISTOGRAM };
+
+struct metric {
+    const char *name; /* without "binrelay_"; in seconds or bytes; a counter's ends in "_total" */
+    enum metric_type type;
+    void (*read)(const struct relay *relay, struct samples *out); /* may give no sample at all */
+    const char *help;
+};
+
+/* Each table ends with a row of zeros. */
+extern const struct metric upstream_metrics[], serving_metrics[], storage_metrics[],
+    process_metrics[], gap_metrics[], diff_metrics[];
+
+/* Labels the next sample. The value may be any text. No two samples may have the same labels. */
+void sample_label(struct samples *out, const char *name, const char *value);
+void sample(struct samples *out, double value);
+void sample_histogram(struct samples *out, const struct histogram *histogram);
+
+/* Defines a reader of one sample, which is an expression in `relay`. */
+#define METRIC_READER(function, expression)                                     \
+    static void function(UNUSED const struct relay *relay, struct samples *out) \
+    {                                                                           \
+        sample(out, (double)(expression));                                      \
+    }
+
+/* Appends the metrics of one table, or of them all. */
+void metrics_write_table(const struct relay *relay, const struct metric *table, struct buf *text);
+void metrics_write(const struct relay *relay, struct buf *text);
