@@ -11,7 +11,9 @@
 #include "common/channel.h"
 #include "common/packet.h"
 #include "config/config.h"
+#include "proxy/wire/request.h"
 
+#include <netinet/in.h>
 #include <sys/queue.h>
 
 #define SESSION_USER_MAX 128
@@ -25,11 +27,10 @@ enum session_state {
     SESSION_CLOSED,
 };
 
-/* What COM_REGISTER_SLAVE said. */
-struct registration {
-    bool is_made;
-    uint32_t server_id;
-    struct address address; /* the host is the client's own text, or the peer's if that is empty */
+union socket_address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
 };
 
 struct session {
@@ -52,6 +53,8 @@ struct session {
     struct sql_session *sql;   /* from login until it is freed; new after COM_RESET_CONNECTION */
 
     /* The rest is private to proxy/wire. */
+    struct listener *listener;
+    union socket_address socket_peer;
     struct exchange *exchange; /* events and buffers; NULL while streaming */
     void (*closed)(void *arg);
     void *closed_arg;

@@ -1,0 +1,153 @@
+/* The commands of a session that has logged in. */
+#include "proxy/wire/internal.h"
+
+#include "common/clock.h"
+#include "common/mem.h"
+#include "proxy/relay.h"
+#include "proxy/sql/sql.h"
+#include "proxy/stream/stream.h"
+
+#include <inttypes.h>
+
+/* Each gets what follows the command byte. */
+
+static void quit(struct session *session, UNUSED const uint8_t *body, UNUSED size_t size)
+{
+    session_close(session, "the client quit");
+}
+
+static void ping(struct session *session, UNUSED const uint8_t *body, UNUSED size_t size)
+{
+    reply_ok(session);
+}
+
+static void say_nothing(struct session *session, UNUSED const uint8_t *body, UNUSED size_t size)
+{
+    reply_finish(session);
+}
+
+static void query(struct session *session, const uint8_t *body, size_t size)
+{
+    session->listener->stats.statements++;
+    sql_execute(session, (const char *)body, size);
+}
+
+static void prepare(struct session *session, UNUSED const uint8_t *body, UNUSED size_t size)
+{
+    reply_error(session, ERROR_NOT_PREPARABLE,
+                "binrelay does not support the command Prepare: send the statement as text");
+}
+
+static void use_database(struct session *session, const uint8_t *body, size_t size)
+{
+    size = MIN(size, SESSION_DATABASE_MAX);
+    memcpy(session->database, body, size);
+    session->database[size] = '\0';
+    reply_ok(session);
+}
+
+static void statistics(struct session *session, UNUSED const uint8_t *body, UNUSED size_t size)
+{
+    const struct listener_stats *stats = &session->listener->stats;
+    int64_t uptime = MAX((wall_ms() - session->relay->started_at_ms) / 1000, 0);
+    struct buf *out = &session->exchange->out;
+    size_t begin = packet_begin(out);
+    buf_printf(out,
+               "Uptime: %" PRId64 "  Threads: %" PRIu64 "  Questions: %" PRIu64
+               "  Slow queries: 0  Opens: 0  Open tables: 0  Queries per second avg: %.3f",
+               uptime, stats->open, stats->statements,
+               (double)stats->statements / (double)MAX(uptime, 1));
+    packet_end(out, begin, &session->sequence);
+    reply_finish(session);
+}
+
+static void kill_session(struct session *session, const uint8_t *body, size_t size)
+{
+    uint32_t id = size >= sizeof id ? load_u32(body) : 0;
+    struct session *victim = listener_find(session->listener, id);
+    if (!victim) {
+        reply_error(session, ERROR_NO_SUCH_THREAD, "Unknown thread id: %u", id);
+    } else if (!session_may_kill(session, victim)) {
+        reply_error(session, ERROR_KILL_DENIED, "You are not owner of thread %u", id);
+    } else {
+        log_info("%s killed connection %u", session_name(session).text, id);
+        reply_ok(session);
+        session_close(victim, "it was killed");
+    }
+}
+
+static void reset(struct session *session, UNUSED const uint8_t *body, UNUSED size_t size)
+{
+    sql_session_free(session->sql);
+    session->sql = sql_session_new();
+    reply_ok(session);
+}
+
+/* The only option allows or forbids several statements in one request. */
+static void set_option(struct session *session, const uint8_t *body, size_t size)
+{
+    if (size < 2 || load_u16(body) > 1) {
+        reply_error(session, ERROR_UNKNOWN_COMMAND, "Unknown option in the command Set option");
+        return;
+    }
+    packet_put_eof(&session->exchange->out, &session->sequence);
+    reply_finish(session);
+}
+
+static void register_replica(struct session *session, const uint8_t *body, size_t size)
+{
+    struct address *address = &session->registration.address;
+    struct error err;
+    if (!registration_parse(body, size, &session->registration, &err)) {
+        reply_failure(session, &err);
+        return;
+    }
+    if (!*address->host)
+        text_copy(address->host, sizeof address->host, session->peer.host);
+    reply_ok(session);
+}
+
+static void dump(struct session *session, const uint8_t *body, size_t size)
+{
+    stream_start(session, body - 1, size + 1);
+}
+
+static const struct handler {
+    enum role role;
+    void (*run)(struct session *session, const uint8_t *body, size_t size);
+} handlers[] = {
+    [COMMAND_QUIT] = {ROLE_MONITOR, quit},
+    [COMMAND_INIT_DB] = {ROLE_MONITOR, use_database},
+    [COMMAND_QUERY] = {ROLE_MONITOR, query},
+    [COMMAND_STATISTICS] = {ROLE_MONITOR, statistics},
+    [COMMAND_PROCESS_KILL] = {ROLE_MONITOR, kill_session},
+    [COMMAND_PING] = {ROLE_MONITOR, ping},
+    [COMMAND_BINLOG_DUMP] = {ROLE_REPLICA, dump},
+    [COMMAND_REGISTER_SLAVE] = {ROLE_REPLICA, register_replica},
+    [COMMAND_STMT_PREPARE] = {ROLE_MONITOR, prepare},
+    /* No client reads an answer to these two, so it would take one for that to its next command. */
+    [COMMAND_STMT_SEND_LONG_DATA] = {ROLE_MONITOR, say_nothing},
+    [COMMAND_STMT_CLOSE] = {ROLE_MONITOR, say_nothing},
+    [COMMAND_SET_OPTION] = {ROLE_MONITOR, set_option},
+    [COMMAND_BINLOG_DUMP_GTID] = {ROLE_REPLICA, dump},
+    [COMMAND_RESET_CONNECTION] = {ROLE_MONITOR, reset},
+};
+
+void commands_take_packet(struct session *session, const uint8_t *payload, size_t size)
+{
+    unsigned command = size ? payload[0] : COMMAND_SLEEP;
+    const char *name = packet_command_name(command);
+    const struct handler *handler = command < ARRAY_LEN(handlers) ? &handlers[command] : NULL;
+    bool is_known = handler && handler->run;
+    session_set_command(session, is_known ? command : COMMAND_QUERY);
+
+    if (!is_known)
+        reply_error(session, ERROR_UNKNOWN_COMMAND, "binrelay does not support the command %s (0x%02x)",
+                    name ? name : "Unknown", command);
+    else if (session->role < handler->role)
+        reply_error(session, ERROR_PRIVILEGE_NEEDED,
+                    "Access denied; the command %s needs the role %s, and user '%s' has the role %s",
+                    name, role_name(handler->role), session->user, role_name(session->role));
+    else
+        handler->run(session, payload + 1, size - 1);
+}

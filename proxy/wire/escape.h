@@ -1,0 +1,9 @@
+/* Any bytes as one line of valid UTF-8 that cannot steer a terminal. */
+#pragma once
+
+#include "common/buf.h"
+
+/* With \\, \t, \n and \r, and \xNN for other controls and for bytes that are not UTF-8. */
+void escape_as_cell(struct buf *out, const char *bytes, size_t size);
+/* As a JSON string with its quotes. A byte that is not UTF-8 becomes U+FFFD. */
+void escape_as_json(struct buf *out, const char *bytes, size_t size);

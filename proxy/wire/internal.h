@@ -1,0 +1,97 @@
+/*
+ * What the files of proxy/wire share.
+ *
+ *     listener.c   accepts, and keeps the list of sessions and the limits on it
+ *     session.c    moves bytes, and gives each whole request to one of the next three
+ *     login.c      the packets up to the first OK
+ *     commands.c   the packets after it
+ *     lines.c      the lines of the admin socket
+ *     reply.c      answers, in one of the forms of reply_packets.c and reply_lines.c
+ */
+#pragma once
+
+#include "proxy/wire/listener.h"
+#include "proxy/wire/password.h"
+#include "proxy/wire/reply.h"
+#include "proxy/wire/session.h"
+
+struct listener {
+    struct relay *relay;
+    SSL_CTX *tls;
+    struct door *doors;
+    char *admin_socket;   /* its path, once it is ours to remove */
+    int spare_descriptor; /* given up to answer a client when there is no other */
+    uint64_t descriptor_limit;
+    uint8_t decoy_key[SHA256_SIZE];
+
+    TAILQ_HEAD(, session) sessions; /* by rising id; closed ones stay until the reaper runs */
+    struct event *reaper;
+    uint32_t last_id;
+    size_t logging_in, logged_in, local; /* open sessions: the first two on ports */
+    struct listener_stats stats;
+};
+
+/* Counts the session as logged in, unless that would pass the cap for its role. */
+MUST_CHECK bool listener_admit(struct session *session, enum role role, struct error *err);
+/* Stops counting a session that is about to close, and has it freed on a later turn. */
+void listener_release(struct session *session);
+
+struct login {
+    enum { AWAITING_RESPONSE, AWAITING_PROOF } step;
+    struct nonce nonce;
+    enum auth_method method; /* the one last proposed */
+    bool is_mariadb_client;
+    char user[SESSION_USER_MAX + 2]; /* claimed; one that is too long stays too long */
+};
+
+struct answer {
+    const struct reply_form *form;
+    enum column_type *types; /* NULL until the columns are given */
+    size_t column_count, next_column;
+    size_t row_begin; /* in the output */
+    reply_fn *cancelled, *resume;
+    void *arg;
+};
+
+/* The part of a session that a binlog dump has no use for. */
+struct exchange {
+    struct event *event;
+    struct buf in, out;
+    size_t searched;         /* of `in`, for the end of a line */
+    size_t sent;             /* of `out` */
+    uint64_t stalled_at_ms;  /* since when the client has taken no output, or 0 */
+    uint64_t dismissed_at_ms; /* since when it has only its last error to fetch, or 0 */
+    struct login login;
+    struct answer answer;
+};
+
+/* A NULL `peer` is the admin socket. The caller adds it to the list and then wakes it. */
+struct session *session_new(struct listener *listener, int fd, const union socket_address *peer);
+void session_free(struct session *session);
+/* Has the session go on, on the next turn of the loop. */
+void session_wake(struct session *session);
+/* Begins a command, or with COMMAND_SLEEP the wait for one. */
+void session_set_command(struct session *session, enum command command);
+/* Sends the error and then closes. */
+void session_dismiss(struct session *session, const struct error *err);
+
+void login_greet(struct session *session);
+void login_take_packet(struct session *session, const uint8_t *payload, size_t size);
+void commands_take_packet(struct session *session, const uint8_t *payload, size_t size);
+void lines_take_line(struct session *session, const uint8_t *line, size_t size);
+
+/* One way to write answers into a session's output. */
+struct reply_form {
+    void (*ok)(struct session *session, uint64_t affected_rows, const char *info);
+    void (*error)(struct session *session, int code, const char *message);
+    void (*columns)(struct session *session, const struct column *columns, size_t count);
+    /* NULL bytes are NULL. It opens the row at the first column, and closes it at the last. */
+    void (*value)(struct session *session, const char *bytes, size_t size);
+    void (*end)(struct session *session);
+};
+extern const struct reply_form reply_as_packets, reply_as_text, reply_as_json;
+
+/* Ends an answer that its caller has written into the output itself. */
+void reply_finish(struct session *session);
+/* Tells the owner of a deferred answer that it is over. */
+void reply_cancel(struct session *session);

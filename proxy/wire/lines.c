@@ -1,0 +1,39 @@
+/*
+ * The requests of the admin socket. A line is a statement, which is answered in plain text, or
+ * {"statement": "..."}, which is answered in JSON. No statement begins with a brace.
+ */
+#include "proxy/wire/internal.h"
+
+#include "proxy/sql/sql.h"
+
+#include <ctype.h>
+#include <jansson.h>
+
+static void run_json_request(struct session *session, const char *line, size_t size)
+{
+    json_t *request = json_loadb(line, size, JSON_ALLOW_NUL, NULL);
+    const json_t *statement = json_object_get(request, "statement");
+    if (json_is_string(statement))
+        sql_execute(session, json_string_value(statement), json_string_length(statement));
+    else
+        reply_error(session, ERROR_MALFORMED_PACKET,
+                    "A request in JSON is one line of the form {\"statement\": \"SHOW HELP\"}");
+    json_decref(request);
+}
+
+void lines_take_line(struct session *session, const uint8_t *line, size_t size)
+{
+    for (; size && isspace(*line); size--)
+        line++;
+    if (!size)
+        return;
+
+    bool is_json = *line == '{';
+    session->exchange->answer.form = is_json ? &reply_as_json : &reply_as_text;
+    session->listener->stats.statements++;
+    session_set_command(session, COMMAND_QUERY);
+    if (is_json)
+        run_json_request(session, (const char *)line, size);
+    else
+        sql_execute(session, (const char *)line, size);
+}

@@ -1,0 +1,427 @@
+/*
+ * The cap counts sessions that have logged in, since only a login shows who is an admin. Those that
+ * have not are bounded too, but a newcomer pushes the oldest of them out. So stalled handshakes
+ * cannot keep anyone from logging in.
+ */
+#include "proxy/wire/internal.h"
+
+#include "common/clock.h"
+#include "common/mem.h"
+#include "proxy/relay.h"
+#include "proxy/sql/sql.h"
+#include "proxy/wire/sockets.h"
+#include "proxy/wire/tls.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <openssl/rand.h>
+#include <openssl/ssl.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+/* Above the cap: */
+#define ROOM_FOR_ADMINS 4
+#define ROOM_FOR_LOGINS 32
+#define ADMIN_SOCKET_SESSIONS_MAX 32
+
+/* A client needs a socket and a binlog file, and must leave enough for the relay's own work. */
+#define DESCRIPTORS_PER_CLIENT 2
+#define DESCRIPTORS_KEPT 192
+
+#define ACCEPTS_PER_TURN 32
+#define ACCEPT_PAUSE_MS 100
+
+/* A listening socket. */
+struct door {
+    struct listener *listener;
+    bool is_admin_socket;
+    int fd;
+    struct event *knock, *pause;
+    struct door *next;
+};
+
+struct listener_reload {
+    SSL_CTX *tls;
+};
+
+/* The list of sessions */
+
+struct session *listener_next(const struct listener *listener, const struct session *previous)
+{
+    struct session *session =
+        previous ? TAILQ_NEXT(previous, link) : TAILQ_FIRST(&listener->sessions);
+    while (session && session->state == SESSION_CLOSED)
+        session = TAILQ_NEXT(session, link);
+    return session;
+}
+
+struct session *listener_find(const struct listener *listener, uint64_t id)
+{
+    struct session *session = listener_next(listener, NULL);
+    while (session && session->id != id)
+        session = listener_next(listener, session);
+    return session;
+}
+
+const struct listener_stats *listener_stats(const struct listener *listener)
+{
+    return &listener->stats;
+}
+
+void listener_release(struct session *session)
+{
+    struct listener *listener = session->listener;
+    if (session->by_admin_socket) {
+        listener->local--;
+    } else if (session->state == SESSION_LOGIN) {
+        listener->logging_in--;
+        listener->stats.failed_logins++;
+    } else {
+        listener->logged_in--;
+    }
+    listener->stats.open--;
+    timer_start(listener->reaper, 0);
+}
+
+static void reap(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
+{
+    struct listener *listener = arg;
+    for (struct session *session = TAILQ_FIRST(&listener->sessions), *next; session;
+         session = next) {
+        next = TAILQ_NEXT(session, link);
+        if (session->state == SESSION_CLOSED) {
+            TAILQ_REMOVE(&listener->sessions, session, link);
+            session_free(session);
+        }
+    }
+}
+
+/* Limits */
+
+static size_t connection_cap(const struct listener *listener)
+{
+    uint64_t for_clients = listener->descriptor_limit > DESCRIPTORS_KEPT
+                               ? listener->descriptor_limit - DESCRIPTORS_KEPT
+                               : 0;
+    return MIN(listener->relay->config->limits.max_connections,
+               MAX(for_clients / DESCRIPTORS_PER_CLIENT, ROOM_FOR_LOGINS));
+}
+
+static void raise_descriptor_limit(struct listener *listener)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    bool is_raised = setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0;
+    listener->descriptor_limit = is_raised ? limit.rlim_max : limit.rlim_cur;
+    if (connection_cap(listener) < listener->relay->config->limits.max_connections)
+        log_warning("the limit on open files leaves room for only %zu connections: raise it with "
+                    "ulimit -n or LimitNOFILE, or lower limits.max_connections",
+                    connection_cap(listener));
+}
+
+bool listener_admit(struct session *session, enum role role, struct error *err)
+{
+    struct listener *listener = session->listener;
+    size_t cap = connection_cap(listener);
+    if (listener->logged_in >= cap + (role == ROLE_ADMIN ? ROOM_FOR_ADMINS : 0)) {
+        listener->stats.refused++;
+        return fail_code(err, ERROR_TOO_MANY_CONNECTIONS,
+                         "Too many connections: the relay takes %zu (limits.max_connections)", cap);
+    }
+    listener->logging_in--;
+    listener->logged_in++;
+    return true;
+}
+
+static bool is_same_host(const union socket_address *a, const union socket_address *b)
+{
+    if (a->any.sa_family != b->any.sa_family)
+        return false;
+    return a->any.sa_family == AF_INET ? a->v4.sin_addr.s_addr == b->v4.sin_addr.s_addr
+                                       : IN6_ARE_ADDR_EQUAL(&a->v6.sin6_addr, &b->v6.sin6_addr);
+}
+
+/* A host that has more than its share of the logins pushes out its own, and nobody else's. */
+static bool push_out_a_login(struct listener *listener, const union socket_address *newcomer)
+{
+    struct session *oldest = NULL, *oldest_own = NULL;
+    size_t own = 0;
+    for (struct session *session = NULL; (session = listener_next(listener, session));) {
+        if (session->state != SESSION_LOGIN)
+            continue;
+        if (!oldest)
+            oldest = session;
+        if (newcomer && is_same_host(&session->socket_peer, newcomer) && own++ == 0)
+            oldest_own = session;
+    }
+    if (oldest)
+        session_close(own > listener->logging_in / 2 ? oldest_own : oldest,
+                      "it had not logged in when its place was needed");
+    return oldest != NULL;
+}
+
+/* Accepting */
+
+static void turn_away(struct door *door, int fd, const char *why)
+{
+    struct buf out = {0};
+    uint8_t sequence = 0;
+    if (door->is_admin_socket)
+        buf_printf(&out, "ERROR %d: %s\n\n", ERROR_TOO_MANY_CONNECTIONS, why);
+    else
+        packet_put_error(&out, &sequence, ERROR_TOO_MANY_CONNECTIONS, why);
+    send(fd, out.data, out.len, MSG_NOSIGNAL);
+    buf_free(&out);
+    close(fd);
+    door->listener->stats.refused++;
+    log_warning("refused a connection: %s", why);
+}
+
+static struct session *add_session(struct listener *listener, int fd,
+                                   const union socket_address *peer)
+{
+    struct session *session = session_new(listener, fd, peer);
+    /* Clients take 0 for no id. A dump can outlast four billion health checks. */
+    do
+        session->id = ++listener->last_id;
+    while (!session->id ||
+           (listener->stats.accepted >= UINT32_MAX && listener_find(listener, session->id)));
+    TAILQ_INSERT_TAIL(&listener->sessions, session, link);
+    listener->stats.accepted++;
+    listener->stats.open++;
+    listener->stats.most_open = MAX(listener->stats.most_open, listener->stats.open);
+    session_wake(session);
+    return session;
+}
+
+static void enter_by_admin_socket(struct door *door, int fd)
+{
+    struct listener *listener = door->listener;
+    if (listener->local >= ADMIN_SOCKET_SESSIONS_MAX) {
+        turn_away(door, fd, "Too many connections on the admin socket");
+        return;
+    }
+    struct ucred client = {.uid = (uid_t)-1};
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &client, &(socklen_t){sizeof client});
+
+    struct session *session = add_session(listener, fd, NULL);
+    listener->local++;
+    snprintf(session->user, sizeof session->user, "uid %u", client.uid);
+    session->role = ROLE_ADMIN;
+    session->sql = sql_session_new();
+    session_set_command(session, COMMAND_SLEEP);
+}
+
+static void enter_by_port(struct listener *listener, int fd, const union socket_address *peer)
+{
+    /* A reload may have lowered the cap below the number that are in already. */
+    size_t places = MAX(connection_cap(listener), listener->logged_in) + ROOM_FOR_LOGINS;
+    if (listener->logged_in + listener->logging_in >= places)
+        push_out_a_login(listener, peer);
+    sockets_tune(fd);
+    listener->logging_in++;
+    login_greet(add_session(listener, fd, peer));
+}
+
+static int accept_one(const struct door *door, union socket_address *peer)
+{
+    return accept4(door->fd, &peer->any, &(socklen_t){sizeof *peer}, SOCK_NONBLOCK | SOCK_CLOEXEC);
+}
+
+static void keep_a_spare_descriptor(struct listener *listener)
+{
+    if (listener->spare_descriptor < 0)
+        listener->spare_descriptor = eventfd(0, EFD_CLOEXEC);
+}
+
+/* A client waits and there is no descriptor for it. False if nothing can be done about that. */
+static bool accept_in_shortage(struct door *door)
+{
+    struct listener *listener = door->listener;
+    if (push_out_a_login(listener, NULL))
+        return true;
+    if (listener->spare_descriptor < 0)
+        return false;
+    close(listener->spare_descriptor);
+    listener->spare_descriptor = -1;
+
+    union socket_address peer;
+    int fd = accept_one(door, &peer);
+    if (fd >= 0 && door->is_admin_socket)
+        enter_by_admin_socket(door, fd);
+    else if (fd >= 0)
+        turn_away(door, fd, "Too many connections: the relay has run out of file descriptors");
+    keep_a_spare_descriptor(listener);
+    return fd >= 0;
+}
+
+static void on_accept_failure(struct door *door, int cause)
+{
+    if (cause == EAGAIN || cause == EINTR || cause == ECONNABORTED)
+        return;
+    if ((cause == EMFILE || cause == ENFILE) && accept_in_shortage(door))
+        return;
+    /* The client stays in the queue, so trying again at once would spin. */
+    log_warning("cannot accept a connection: %s", strerror(cause));
+    event_del(door->knock);
+    timer_start(door->pause, ACCEPT_PAUSE_MS);
+}
+
+static void on_knock(UNUSED evutil_socket_t listening, UNUSED short what, void *arg)
+{
+    struct door *door = arg;
+    keep_a_spare_descriptor(door->listener);
+    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        union socket_address peer = {0};
+        int fd = accept_one(door, &peer);
+        if (fd < 0) {
+            /* Later failures say nothing: a lack of descriptors shows even if nobody waits. */
+            if (i == 0)
+                on_accept_failure(door, errno);
+            return;
+        }
+        if (door->is_admin_socket)
+            enter_by_admin_socket(door, fd);
+        else
+            enter_by_port(door->listener, fd, &peer);
+    }
+}
+
+static void on_pause_over(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
+{
+    struct door *door = arg;
+    event_add(door->knock, NULL);
+}
+
+/* Start, reload and end */
+
+static void add_door(struct listener *listener, int fd, bool is_admin_socket)
+{
+    struct event_base *loop = listener->relay->loop;
+    struct door *door = xmalloc(sizeof *door);
+    *door = (struct door){
+        .listener = listener,
+        .is_admin_socket = is_admin_socket,
+        .fd = fd,
+        .knock = must_exist(event_new(loop, fd, EV_READ | EV_PERSIST, on_knock, door)),
+        .pause = must_exist(evtimer_new(loop, on_pause_over, door)),
+        .next = listener->doors,
+    };
+    listener->doors = door;
+    event_add(door->knock, NULL);
+}
+
+static bool open_doors(struct listener *listener, const struct config *config, struct error *err)
+{
+    for (size_t i = 0; i < config->listen.count; i++) {
+        int fds[SOCKETS_PER_ADDRESS];
+        size_t count = sockets_listen(&config->listen.items[i], fds, err);
+        if (!count)
+            return false;
+        while (count)
+            add_door(listener, fds[--count], false);
+    }
+    int fd = admin_socket_listen(config->data_dir, err);
+    if (fd < 0)
+        return false;
+    add_door(listener, fd, true);
+    listener->admin_socket = xasprintf("%s/" ADMIN_SOCKET_NAME, config->data_dir);
+    return true;
+}
+
+struct listener *listener_start(struct relay *relay, struct error *err)
+{
+    const struct config *config = relay->config;
+    struct listener *listener = xcalloc(1, sizeof *listener);
+    listener->relay = relay;
+    listener->spare_descriptor = -1;
+    listener->reaper = must_exist(evtimer_new(relay->loop, reap, listener));
+    TAILQ_INIT(&listener->sessions);
+    raise_descriptor_limit(listener);
+    keep_a_spare_descriptor(listener);
+
+    listener->tls = tls_context_new(config, err);
+    bool ok = listener->tls &&
+              (RAND_bytes(listener->decoy_key, sizeof listener->decoy_key) == 1 ||
+               fail(err, "OpenSSL has no random numbers")) &&
+              open_doors(listener, config, err);
+    if (!ok) {
+        listener_free(listener);
+        return NULL;
+    }
+    for (size_t i = 0; i < config->listen.count; i++)
+        log_info("listening on %s", address_format(&config->listen.items[i]).text);
+    return listener;
+}
+
+void listener_free(struct listener *listener)
+{
+    if (!listener)
+        return;
+    while (listener->doors) {
+        struct door *door = listener->doors;
+        listener->doors = door->next;
+        event_free(door->knock);
+        event_free(door->pause);
+        close(door->fd);
+        free(door);
+    }
+    if (listener->admin_socket)
+        unlink(listener->admin_socket);
+    for (struct session *session = NULL; (session = listener_next(listener, session));)
+        session_close(session, "the relay is stopping");
+    reap(-1, 0, listener);
+    if (listener->spare_descriptor >= 0)
+        close(listener->spare_descriptor);
+    event_free(listener->reaper);
+    SSL_CTX_free(listener->tls);
+    free(listener->admin_socket);
+    free(listener);
+}
+
+struct listener_reload *listener_prepare_reload(UNUSED struct listener *listener,
+                                                const struct config *config, struct error *err)
+{
+    struct listener_reload reload = {tls_context_new(config, err)};
+    return reload.tls ? xmemdup(&reload, sizeof reload) : NULL;
+}
+
+void listener_discard_reload(struct listener_reload *reload)
+{
+    if (reload)
+        SSL_CTX_free(reload->tls);
+    free(reload);
+}
+
+/* Why a session that has logged in may not stay, or NULL. */
+static const char *review_access(struct session *session)
+{
+    const struct user *user = config_find_user(session->relay->config, session->user);
+    if (!user)
+        return "its user was removed";
+    if (!user_allows_host(user, &session->socket_peer.any))
+        return "its host is no longer among its user's";
+    session->role = user->role;
+    if (session->state == SESSION_STREAMING && user->role < ROLE_REPLICA)
+        return "its user may no longer stream";
+    return NULL;
+}
+
+void listener_commit_reload(struct listener *listener, struct listener_reload *reload)
+{
+    SSL_CTX_free(listener->tls); /* each connection holds a reference of its own */
+    listener->tls = reload->tls;
+    free(reload);
+
+    for (struct session *session = NULL; (session = listener_next(listener, session));) {
+        bool has_user = !session->by_admin_socket && session->state != SESSION_LOGIN;
+        const char *objection = has_user ? review_access(session) : NULL;
+        if (objection) {
+            log_info("closing the connection of %s: %s", session_name(session).text, objection);
+            session_close(session, objection);
+        } else if (session->exchange) {
+            session_wake(session); /* to see its new deadline */
+        }
+    }
+}

@@ -1,0 +1,164 @@
+#include "proxy/wire/internal.h"
+
+#include "common/mem.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#define CONGESTED_BYTES (64 * KIB)
+
+/* NULL if the session has closed meanwhile. */
+static struct answer *answer_of(struct session *session)
+{
+    if (session->state == SESSION_CLOSED)
+        return NULL;
+    assert(session->state == SESSION_ANSWERING);
+    return &session->exchange->answer;
+}
+
+void reply_finish(struct session *session)
+{
+    struct answer *answer = &session->exchange->answer;
+    free(answer->types);
+    *answer = (struct answer){.form = answer->form};
+    session_set_command(session, COMMAND_SLEEP);
+    session_wake(session);
+}
+
+void reply_ok(struct session *session)
+{
+    reply_done(session, 0, "");
+}
+
+void reply_done(struct session *session, uint64_t affected_rows, const char *info)
+{
+    struct answer *answer = answer_of(session);
+    if (!answer)
+        return;
+    assert(!answer->types);
+    answer->form->ok(session, affected_rows, info);
+    reply_finish(session);
+}
+
+void reply_failure(struct session *session, const struct error *err)
+{
+    struct answer *answer = answer_of(session);
+    if (!answer)
+        return;
+    assert(!answer->next_column);
+    answer->form->error(session, err->code ? err->code : ERROR_UNKNOWN, err->message);
+    reply_finish(session);
+}
+
+void reply_error(struct session *session, int code, const char *format, ...)
+{
+    struct error err = {.code = code};
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(err.message, sizeof err.message, format, arguments);
+    va_end(arguments);
+    reply_failure(session, &err);
+}
+
+void reply_columns(struct session *session, const struct column *columns, size_t count)
+{
+    struct answer *answer = answer_of(session);
+    if (!answer)
+        return;
+    assert(count && !answer->types);
+    answer->column_count = count;
+    answer->types = xcalloc(count, sizeof *answer->types);
+    for (size_t i = 0; i < count; i++)
+        answer->types[i] = columns[i].type;
+    answer->form->columns(session, columns, count);
+}
+
+static void put_value(struct session *session, const char *bytes, size_t size)
+{
+    struct answer *answer = answer_of(session);
+    if (!answer)
+        return;
+    assert(answer->types);
+    answer->form->value(session, bytes, size);
+    answer->next_column = (answer->next_column + 1) % answer->column_count;
+}
+
+void reply_null(struct session *session)
+{
+    put_value(session, NULL, 0);
+}
+
+void reply_text(struct session *session, const char *text)
+{
+    put_value(session, text, text ? strlen(text) : 0);
+}
+
+void reply_bytes(struct session *session, const void *bytes, size_t size)
+{
+    put_value(session, size ? bytes : "", size);
+}
+
+void reply_int(struct session *session, int64_t value)
+{
+    reply_printf(session, "%" PRId64, value);
+}
+
+void reply_uint(struct session *session, uint64_t value)
+{
+    reply_printf(session, "%" PRIu64, value);
+}
+
+void reply_printf(struct session *session, const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    put_value(session, must_exist(length < 0 ? NULL : text), (size_t)length);
+    free(text);
+}
+
+void reply_end(struct session *session)
+{
+    struct answer *answer = answer_of(session);
+    if (!answer)
+        return;
+    assert(answer->types && !answer->next_column);
+    answer->form->end(session);
+    reply_finish(session);
+}
+
+void reply_defer(struct session *session, reply_fn *cancelled, void *arg)
+{
+    struct answer *answer = answer_of(session);
+    assert(answer && "a statement that closed its own session has nothing to wait for");
+    answer->cancelled = cancelled;
+    answer->arg = arg;
+}
+
+void reply_cancel(struct session *session)
+{
+    struct answer *answer = &session->exchange->answer;
+    reply_fn *cancelled = answer->cancelled;
+    answer->cancelled = answer->resume = NULL;
+    if (cancelled)
+        cancelled(answer->arg);
+}
+
+bool reply_is_congested(const struct session *session)
+{
+    return session->exchange && session->exchange->out.len >= CONGESTED_BYTES;
+}
+
+void reply_when_drained(struct session *session, reply_fn *resume)
+{
+    struct answer *answer = answer_of(session);
+    if (!answer)
+        return;
+    assert(answer->cancelled && !answer->next_column);
+    answer->resume = resume;
+    session_wake(session);
+}

@@ -1,0 +1,155 @@
+/*
+ * Answers on the admin socket. In plain text each ends with an empty line:
+ *
+ *     OK[: info]      or      ERROR code: message      or      a header and rows, split by tabs
+ *
+ * In JSON each line is one value, so that a client need not hold a long listing:
+ *
+ *     {"columns": [names]}, and an array for each row       if there are rows
+ *     {"ok": true, ...}  or  {"error": {"code": N, "message": "..."}}       always last
+ */
+#include "proxy/wire/internal.h"
+
+#include "proxy/wire/escape.h"
+
+#include <inttypes.h>
+
+static bool is_last_column(const struct answer *answer)
+{
+    return answer->next_column == answer->column_count - 1;
+}
+
+/* In valid JSON a line break is only white space. */
+static void put_on_one_line(struct buf *out, const char *json, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        buf_put_u8(out, json[i] == '\n' ? ' ' : (uint8_t)json[i]);
+}
+
+static void put_notice(struct buf *out, const char *text)
+{
+    if (*text)
+        buf_put_text(out, ": ");
+    escape_as_cell(out, text, strlen(text));
+    buf_put_text(out, "\n\n");
+}
+
+static void text_ok(struct session *session, UNUSED uint64_t affected_rows, const char *info)
+{
+    buf_put_text(&session->exchange->out, "OK");
+    put_notice(&session->exchange->out, info);
+}
+
+static void text_error(struct session *session, int code, const char *message)
+{
+    buf_printf(&session->exchange->out, "ERROR %d", code);
+    put_notice(&session->exchange->out, message);
+}
+
+static void put_cell(struct buf *out, const char *bytes, size_t size, size_t column_count)
+{
+    if (!size && column_count == 1)
+        buf_put_text(out, "''"); /* an empty line would end the answer */
+    escape_as_cell(out, bytes, size);
+}
+
+static void text_columns(struct session *session, const struct column *columns, size_t count)
+{
+    struct buf *out = &session->exchange->out;
+    for (size_t i = 0; i < count; i++) {
+        put_cell(out, columns[i].name, strlen(columns[i].name), count);
+        buf_put_u8(out, i + 1 < count ? '\t' : '\n');
+    }
+}
+
+static void text_value(struct session *session, const char *bytes, size_t size)
+{
+    const struct answer *answer = &session->exchange->answer;
+    struct buf *out = &session->exchange->out;
+    if (!bytes)
+        buf_put_text(out, "NULL");
+    else if (size && answer->types[answer->next_column] == COLUMN_JSON)
+        put_on_one_line(out, bytes, size);
+    else
+        put_cell(out, bytes, size, answer->column_count);
+    buf_put_u8(out, is_last_column(answer) ? '\n' : '\t');
+}
+
+static void text_end(struct session *session)
+{
+    buf_put_u8(&session->exchange->out, '\n');
+}
+
+const struct reply_form reply_as_text = {text_ok, text_error, text_columns, text_value, text_end};
+
+static void json_ok(struct session *session, uint64_t affected_rows, const char *info)
+{
+    struct buf *out = &session->exchange->out;
+    buf_printf(out, "{\"ok\":true,\"affected_rows\":%" PRIu64 ",\"info\":", affected_rows);
+    escape_as_json(out, info, strlen(info));
+    buf_put_text(out, "}\n");
+}
+
+static void json_error(struct session *session, int code, const char *message)
+{
+    struct buf *out = &session->exchange->out;
+    buf_printf(out, "{\"error\":{\"code\":%d,\"message\":", code);
+    escape_as_json(out, message, strlen(message));
+    buf_put_text(out, "}}\n");
+}
+
+static void json_columns(struct session *session, const struct column *columns, size_t count)
+{
+    struct buf *out = &session->exchange->out;
+    buf_put_text(out, "{\"columns\":[");
+    for (size_t i = 0; i < count; i++) {
+        escape_as_json(out, columns[i].name, strlen(columns[i].name));
+        buf_put_text(out, i + 1 < count ? "," : "]}\n");
+    }
+}
+
+static size_t count_digits(const char *at, const char *end)
+{
+    const char *first = at;
+    while (at < end && *at >= '0' && *at <= '9')
+        at++;
+    return (size_t)(at - first);
+}
+
+/* Whether it is a plain decimal that fits int64_t, beyond which JSON parsers give up. */
+static bool is_json_number(const char *at, size_t size)
+{
+    static const char largest[] = "9223372036854775807";
+    const char *end = at + size;
+    at += size && *at == '-';
+    size_t whole = count_digits(at, end);
+    if (!whole || (whole > 1 && *at == '0') || whole > strlen(largest) ||
+        (whole == strlen(largest) && memcmp(at, largest, whole) > 0))
+        return false;
+    at += whole;
+    return at == end || (*at == '.' && at + 1 < end && at + 1 + count_digits(at + 1, end) == end);
+}
+
+static void json_value(struct session *session, const char *bytes, size_t size)
+{
+    const struct answer *answer = &session->exchange->answer;
+    struct buf *out = &session->exchange->out;
+    enum column_type type = answer->types[answer->next_column];
+    bool is_numeric = type == COLUMN_INT || type == COLUMN_UINT || type == COLUMN_DOUBLE;
+    if (answer->next_column == 0)
+        buf_put_u8(out, '[');
+    if (!bytes)
+        buf_put_text(out, "null");
+    else if ((type == COLUMN_JSON && size) || (is_numeric && is_json_number(bytes, size)))
+        put_on_one_line(out, bytes, size);
+    else
+        escape_as_json(out, bytes, size);
+    buf_put_text(out, is_last_column(answer) ? "]\n" : ",");
+}
+
+static void json_end(struct session *session)
+{
+    buf_put_text(&session->exchange->out, "{\"ok\":true}\n");
+}
+
+const struct reply_form reply_as_json = {json_ok, json_error, json_columns, json_value, json_end};

@@ -1,0 +1,84 @@
+/* Answers as the packets of the text protocol, with the EOF packets that every client knows. */
+#include "proxy/wire/internal.h"
+
+#define NULL_VALUE 0xfb
+
+enum { CHARSET_UTF8MB4 = 45, CHARSET_BINARY = 63 };
+enum { TYPE_DOUBLE = 5, TYPE_BIGINT = 8, TYPE_DATETIME = 12, TYPE_VARCHAR = 253 };
+enum { FLAG_UNSIGNED = 0x20, FLAG_BINARY = 0x80 };
+enum { ANY_DECIMALS = 31 };
+
+static const struct wire_type {
+    uint16_t charset;
+    uint32_t width;
+    uint8_t type;
+    uint16_t flags;
+    uint8_t decimals;
+} wire_types[] = {
+    [COLUMN_TEXT] = {CHARSET_UTF8MB4, 65532, TYPE_VARCHAR, 0, ANY_DECIMALS},
+    [COLUMN_INT] = {CHARSET_BINARY, 21, TYPE_BIGINT, FLAG_BINARY, 0},
+    [COLUMN_UINT] = {CHARSET_BINARY, 20, TYPE_BIGINT, FLAG_BINARY | FLAG_UNSIGNED, 0},
+    [COLUMN_DOUBLE] = {CHARSET_BINARY, 23, TYPE_DOUBLE, FLAG_BINARY, ANY_DECIMALS},
+    [COLUMN_DATETIME] = {CHARSET_BINARY, 19, TYPE_DATETIME, FLAG_BINARY, 0},
+    [COLUMN_JSON] = {CHARSET_UTF8MB4, 65532, TYPE_VARCHAR, 0, ANY_DECIMALS},
+};
+
+static void put_ok(struct session *session, uint64_t affected_rows, const char *info)
+{
+    packet_put_ok(&session->exchange->out, &session->sequence, affected_rows, info);
+}
+
+static void put_error(struct session *session, int code, const char *message)
+{
+    packet_put_error(&session->exchange->out, &session->sequence, code, message);
+}
+
+static void put_eof(struct session *session)
+{
+    packet_put_eof(&session->exchange->out, &session->sequence);
+}
+
+static void put_column(struct buf *out, uint8_t *sequence, const struct column *column)
+{
+    const struct wire_type *type = &wire_types[column->type];
+    size_t begin = packet_begin(out);
+    buf_put_lenenc_bytes(out, "def", strlen("def"));
+    buf_put_zeros(out, 3); /* no database, table alias or table */
+    buf_put_lenenc_bytes(out, column->name, strlen(column->name));
+    buf_put_u8(out, 0);      /* no name behind the alias */
+    buf_put_lenenc(out, 12); /* the size of the rest */
+    buf_put_u16(out, type->charset);
+    buf_put_u32(out, type->width);
+    buf_put_u8(out, type->type);
+    buf_put_u16(out, type->flags);
+    buf_put_u8(out, type->decimals);
+    buf_put_zeros(out, 2);
+    packet_end(out, begin, sequence);
+}
+
+static void put_columns(struct session *session, const struct column *columns, size_t count)
+{
+    struct buf *out = &session->exchange->out;
+    size_t begin = packet_begin(out);
+    buf_put_lenenc(out, count);
+    packet_end(out, begin, &session->sequence);
+    for (size_t i = 0; i < count; i++)
+        put_column(out, &session->sequence, &columns[i]);
+    put_eof(session);
+}
+
+static void put_value(struct session *session, const char *bytes, size_t size)
+{
+    struct answer *answer = &session->exchange->answer;
+    struct buf *out = &session->exchange->out;
+    if (answer->next_column == 0)
+        answer->row_begin = packet_begin(out);
+    if (bytes)
+        buf_put_lenenc_bytes(out, bytes, size);
+    else
+        buf_put_u8(out, NULL_VALUE);
+    if (answer->next_column == answer->column_count - 1)
+        packet_end(out, answer->row_begin, &session->sequence);
+}
+
+const struct reply_form reply_as_packets = {put_ok, put_error, put_columns, put_value, put_eof};

@@ -1,0 +1,12 @@
+/* The relay's certificate, and how its ports speak TLS. */
+#pragma once
+
+#include "config/config.h"
+
+#include <openssl/types.h>
+
+/*
+ * Loads what `config->tls` names. Without a certificate there, it uses a self-signed one in
+ * DATA_DIR/state/, which it makes the first time. Blocks on small files.
+ */
+MUST_CHECK SSL_CTX *tls_context_new(const struct config *config, struct error *err);
