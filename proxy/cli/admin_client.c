@@ -78,7 +78,8 @@ json_t *admin_client_run(struct admin_client *client, const char *statement, adm
     if (names) {
         json_t *header = value;
         take(arg, names, NULL);
-        for (value = read_value(client, err); json_is_array(value); value = read_value(client, err)) {
+        for (value = read_value(client, err); json_is_array(value);
+             value = read_value(client, err)) {
             take(arg, names, value);
             json_decref(value);
         }
@@ -87,7 +88,8 @@ json_t *admin_client_run(struct admin_client *client, const char *statement, adm
 
     int code;
     const char *message;
-    if (value && json_unpack(value, "{s:{s:i,s:s}}", "error", "code", &code, "message", &message) == 0) {
+    if (value &&
+        json_unpack(value, "{s:{s:i,s:s}}", "error", "code", &code, "message", &message) == 0) {
         error_set(err, code, "%s", message);
         json_decref(value);
         return NULL;
@@ -99,7 +101,8 @@ json_t *admin_row_object(const json_t *names, const json_t *values)
 {
     json_t *row = must_exist(json_object());
     for (size_t i = 0; i < json_array_size(names); i++)
-        json_object_set(row, json_string_value(json_array_get(names, i)), json_array_get(values, i));
+        json_object_set(row, json_string_value(json_array_get(names, i)),
+                        json_array_get(values, i));
     return row;
 }
 

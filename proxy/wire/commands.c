@@ -142,12 +142,14 @@ void commands_take_packet(struct session *session, const uint8_t *payload, size_
     session_set_command(session, is_known ? command : COMMAND_QUERY);
 
     if (!is_known)
-        reply_error(session, ERROR_UNKNOWN_COMMAND, "binrelay does not support the command %s (0x%02x)",
-                    name ? name : "Unknown", command);
+        reply_error(session, ERROR_UNKNOWN_COMMAND,
+                    "binrelay does not support the command %s (0x%02x)", name ? name : "Unknown",
+                    command);
     else if (session->role < handler->role)
-        reply_error(session, ERROR_PRIVILEGE_NEEDED,
-                    "Access denied; the command %s needs the role %s, and user '%s' has the role %s",
-                    name, role_name(handler->role), session->user, role_name(session->role));
+        reply_error(
+            session, ERROR_PRIVILEGE_NEEDED,
+            "Access denied; the command %s needs the role %s, and user '%s' has the role %s", name,
+            role_name(handler->role), session->user, role_name(session->role));
     else
         handler->run(session, payload + 1, size - 1);
 }

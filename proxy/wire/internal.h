@@ -57,9 +57,9 @@ struct answer {
 struct exchange {
     struct event *event;
     struct buf in, out;
-    size_t searched;         /* of `in`, for the end of a line */
-    size_t sent;             /* of `out` */
-    uint64_t stalled_at_ms;  /* since when the client has taken no output, or 0 */
+    size_t searched;          /* of `in`, for the end of a line */
+    size_t sent;              /* of `out` */
+    uint64_t stalled_at_ms;   /* since when the client has taken no output, or 0 */
     uint64_t dismissed_at_ms; /* since when it has only its last error to fetch, or 0 */
     struct login login;
     struct answer answer;

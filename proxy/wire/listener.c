@@ -112,7 +112,8 @@ static void raise_descriptor_limit(struct listener *listener)
 {
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
-    bool is_raised = setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0;
+    bool is_raised =
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0;
     listener->descriptor_limit = is_raised ? limit.rlim_max : limit.rlim_cur;
     if (connection_cap(listener) < listener->relay->config->limits.max_connections)
         log_warning("the limit on open files leaves room for only %zu connections: raise it with "

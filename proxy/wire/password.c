@@ -99,6 +99,7 @@ struct endorsement password_endorse(const struct user *user, const struct nonce 
 
     struct endorsement result = {"\1"}; /* the version of this scheme */
     if (SHA256(joined, sizeof joined, digest))
-        OPENSSL_buf2hexstr_ex(result.text + 1, sizeof result.text - 1, NULL, digest, SHA256_SIZE, 0);
+        OPENSSL_buf2hexstr_ex(result.text + 1, sizeof result.text - 1, NULL, digest, SHA256_SIZE,
+                              0);
     return result;
 }

@@ -28,7 +28,8 @@ enum column_type {
     COLUMN_UINT,     /* BIGINT UNSIGNED */
     COLUMN_DOUBLE,   /* DOUBLE */
     COLUMN_DATETIME, /* text in the form of utc_format */
-    COLUMN_JSON,     /* valid JSON as text; the admin socket prints it unescaped, and nests it in JSON */
+    COLUMN_JSON, /* valid JSON as text; the admin socket prints it unescaped, and nests it in JSON
+                  */
 };
 
 struct column {

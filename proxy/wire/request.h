@@ -13,7 +13,7 @@ enum frame_status { FRAME_COMPLETE, FRAME_INCOMPLETE, FRAME_REFUSED };
 
 struct frame {
     size_t start, size; /* of the content */
-    size_t end;         /* where the next request begins; if incomplete, how far it is safe to read */
+    size_t end; /* where the next request begins; if incomplete, how far it is safe to read */
 };
 
 /* The first packet in `bytes`, which must have that number and at most `limit` bytes of payload. */

@@ -180,8 +180,8 @@ static bool discard_input(struct session *session)
     size_t moved;
     struct error err;
     shutdown(session->channel.fd, SHUT_WR);
-    enum channel_status status =
-        channel_read(&(struct channel){session->channel.fd, NULL}, ignored, sizeof ignored, &moved, &err);
+    enum channel_status status = channel_read(&(struct channel){session->channel.fd, NULL}, ignored,
+                                              sizeof ignored, &moved, &err);
     if (status == CHANNEL_OK || status == CHANNEL_AGAIN)
         wait_for_client(session, EV_READ);
     else
