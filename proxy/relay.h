@@ -26,3 +26,7 @@ MUST_CHECK struct relay *relay_start(struct config *config, struct error *err);
 void relay_run(struct relay *relay);
 void relay_request_stop(struct relay *relay);
 void relay_free(struct relay *relay);
+
+/* What clients are told: the primary's, or a default before the first contact. */
+const char *relay_version(struct relay *relay);
+enum flavour relay_flavour(const struct relay *relay);
