@@ -16,7 +16,7 @@
 enum packet_mark { PACKET_OK = 0x00, PACKET_EOF = 0xfe, PACKET_ERROR = 0xff };
 
 /* The first byte of a client's request. Connector/C has taken the names that begin with COM_. */
-enum command {
+enum packet_command {
     COMMAND_SLEEP = 0x00, /* never sent: what an idle session is said to run */
     COMMAND_QUIT = 0x01,
     COMMAND_INIT_DB = 0x02,

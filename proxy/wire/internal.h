@@ -71,7 +71,7 @@ void session_free(struct session *session);
 /* Has the session go on, on the next turn of the loop. */
 void session_wake(struct session *session);
 /* Begins a command, or with COMMAND_SLEEP the wait for one. */
-void session_set_command(struct session *session, enum command command);
+void session_set_command(struct session *session, enum packet_command command);
 /* Sends the error and then closes. */
 void session_dismiss(struct session *session, const struct error *err);
 

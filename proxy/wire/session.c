@@ -71,7 +71,7 @@ void session_free(struct session *session)
     free(session);
 }
 
-void session_set_command(struct session *session, enum command command)
+void session_set_command(struct session *session, enum packet_command command)
 {
     session->command = command;
     session->command_since_ms = steady_ms();

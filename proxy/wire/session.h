@@ -47,7 +47,7 @@ struct session {
     struct registration registration;
     int64_t connected_at_ms; /* wall_ms */
 
-    enum command command;
+    enum packet_command command;
     uint64_t command_since_ms; /* steady_ms */
     uint8_t sequence;          /* of the next packet to send */
     struct sql_session *sql;   /* from login until it is freed; new after COM_RESET_CONNECTION */

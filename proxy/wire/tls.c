@@ -114,17 +114,30 @@ static bool set_policy(SSL_CTX *context, struct error *err)
            fail(err, "OpenSSL refuses the ciphers: %s", take_reason());
 }
 
-SSL_CTX *tls_context_new(const struct config *config, struct error *err)
+static SSL_CTX *load_context(const struct config *config, bool may_self_sign, struct error *err)
 {
     const struct server_tls_config *tls = &config->tls;
     ERR_clear_error();
     SSL_CTX *context = must_exist(SSL_CTX_new(TLS_server_method()));
     if (set_policy(context, err) &&
         (tls->cert ? use_certificate(context, tls->cert, tls->key, err)
-                   : use_self_signed(context, config->data_dir, err)) &&
+                   : !may_self_sign || use_self_signed(context, config->data_dir, err)) &&
         (!tls->ca || verify_clients(context, tls, err)))
         return context;
     SSL_CTX_free(context);
     error_wrap(err, "cannot set up TLS");
     return NULL;
+}
+
+SSL_CTX *tls_context_new(const struct config *config, struct error *err)
+{
+    return load_context(config, true, err);
+}
+
+bool tls_check_files(const struct config *config, struct error *err)
+{
+    SSL_CTX *context = load_context(config, false, err);
+    bool ok = context != NULL;
+    SSL_CTX_free(context);
+    return ok;
 }
