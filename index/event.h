@@ -103,6 +103,12 @@ static inline bool event_size_is_valid(uint32_t size, bool has_checksum)
            size <= EVENT_SIZE_MAX;
 }
 
+/* Whether the header agrees that the event ends at this offset of its file. */
+static inline bool event_ends_at(const uint8_t *header, uint64_t end)
+{
+    return event_log_pos(header) == (uint32_t)end || event_log_pos(header) == 0;
+}
+
 /* Whether an event of this type opens a transaction. */
 static inline bool event_is_gtid(uint8_t type)
 {
@@ -129,6 +135,18 @@ MUST_CHECK bool event_read_gtid(const struct binlog_event *event, struct txn_ope
 MUST_CHECK bool event_read_query(const struct binlog_event *event, struct reader *text);
 MUST_CHECK bool event_read_rotate(const struct binlog_event *event, char name[BINLOG_NAME_MAX + 1],
                                   uint64_t *offset, struct error *err);
+
+/* The checksum of an event that comes in pieces. Feed it all the event's bytes, in order. */
+struct event_checker {
+    uint32_t left; /* starts as the event's size */
+    uint32_t crc;
+};
+void event_checker_feed(struct event_checker *checker, const uint8_t *bytes, size_t size);
+/* Once `left` is 0. */
+bool event_checker_matches(const struct event_checker *checker);
+
+/* The CRC32 of any bytes that are followed by their own CRC32. */
+#define CRC32_RESIDUE 0x2144df1cU
 
 /* Builds an event that no file holds: begin, append the body to `out`, then finish. */
 struct event_draft {

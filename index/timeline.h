@@ -24,6 +24,7 @@ struct binlog_file {
     uint64_t size;     /* whole transactions only; grows while this is the newest file */
     int64_t closed_at; /* seconds since 1970 at which its last byte came; 0 for the newest */
     bool is_purged;
+    bool has_bad_header; /* `header` is then a stand-in, and the file cannot be served */
 
     int fd; /* open for reading while it has holders */
     unsigned holders;
@@ -72,6 +73,11 @@ struct binlog_file *timeline_file_after(const struct timeline *timeline, uint32_
 struct binlog_file *timeline_first_file(const struct timeline *timeline);
 struct binlog_file *timeline_last_file(const struct timeline *timeline);
 
+/* What a server that has applied the timeline to its end, or to its loss, has. To be freed. */
+MUST_CHECK struct gtid_set *timeline_reach(const struct timeline *timeline);
+/* Adds to `history` only what it lacks, so that a MariaDB state keeps its order otherwise. */
+void history_add_missing(struct gtid_set *history, const struct gtid_set *other);
+
 /* Keeps the struct alive and `fd` open, also across a purge. A worker may use the fd meanwhile. */
 MUST_CHECK bool binlog_file_hold(struct binlog_file *file, struct error *err);
 void binlog_file_release(struct binlog_file *file);
@@ -81,3 +87,12 @@ static inline struct log_position binlog_file_position(const struct binlog_file 
 {
     return (struct log_position){file->timeline->number, file->number, offset};
 }
+
+/* For the store and the catalogue. A file is added with its header, which it then owns. */
+MUST_CHECK struct timeline *timeline_new(const char *binlog_folder, uint32_t number);
+void timeline_free(struct timeline *timeline);
+struct binlog_file *timeline_add_file(struct timeline *timeline, const char *name, uint32_t number,
+                                      struct binlog_header header);
+void timeline_remove_first_file(struct timeline *timeline);
+/* Frees a removed file, at once or when its last holder lets go. */
+void binlog_file_retire(struct binlog_file *file);

@@ -1,0 +1,28 @@
+/*
+ * Loads the timelines and files of a binlog folder. It reads each file's header and the tail of
+ * each timeline, and changes nothing, so tools may use it beside a running relay. It blocks.
+ */
+#pragma once
+
+#include "index/log_reader.h"
+#include "index/timeline_record.h"
+
+struct catalogue {
+    struct timeline **timelines; /* timeline N is at N - 1 */
+    uint32_t count;
+    size_t capacity;
+
+    /* The newest file's whole transactions, and why reading stopped there. */
+    struct tail tail;
+    enum log_status tail_status;
+    struct error tail_trouble;
+    bool has_unrecorded; /* some timeline was known only by its folder */
+};
+
+/* Without `state` (NULL) the timelines have no base, kept or hole, and their last files are read. */
+MUST_CHECK bool catalogue_load(struct catalogue *catalogue, const char *binlog_folder,
+                               struct state *state, struct error *err);
+void catalogue_free(struct catalogue *catalogue);
+void catalogue_add(struct catalogue *catalogue, struct timeline *timeline);
+
+uint64_t timeline_new_nonce(void);
