@@ -172,7 +172,8 @@ static bool checkpoint_fits(const struct checkpoint *checkpoint, const struct bi
            got == sizeof header && event_stamp(header) == tail->last_stamp;
 }
 
-/* Reads the timeline's last file on from the checkpoint, whose state it takes, or from its start. */
+/* Reads the timeline's last file on from the checkpoint, whose state it takes, or from its start.
+ */
 static bool read_tail(struct catalogue *catalogue, struct binlog_file *file,
                       struct checkpoint *checkpoint, struct error *err)
 {

@@ -19,7 +19,8 @@ struct catalogue {
     bool has_unrecorded; /* some timeline was known only by its folder */
 };
 
-/* Without `state` (NULL) the timelines have no base, kept or hole, and their last files are read. */
+/* Without `state` (NULL) the timelines have no base, kept or hole, and their last files are read.
+ */
 MUST_CHECK bool catalogue_load(struct catalogue *catalogue, const char *binlog_folder,
                                struct state *state, struct error *err);
 void catalogue_free(struct catalogue *catalogue);

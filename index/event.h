@@ -164,6 +164,7 @@ struct binlog_header {
     bool has_checksums;
     bool was_encrypted; /* on the primary; the mirror is plaintext */
     uint32_t server_id, time;
+    bool follows_restart; /* `created` is set, which makes a replica drop its temporary tables */
     uint32_t format_size;     /* of the format description, which lies at offset 4 */
     uint64_t end;             /* the offset after the opening set */
     struct gtid_set *opening; /* the caller's to free */

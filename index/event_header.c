@@ -59,6 +59,7 @@ static enum parse_status parse_format(struct reader *in, struct binlog_header *h
     header->has_checksums = algorithm == CHECKSUM_CRC32;
     header->server_id = event_server_id(format.bytes);
     header->time = event_time(format.bytes);
+    header->follows_restart = load_u32(format.bytes + FORMAT_CREATED_AT) != 0;
     header->format_size = format.size;
     return PARSE_OK;
 }

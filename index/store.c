@@ -227,7 +227,7 @@ void store_describe_origin(struct store *store, const struct origin *origin,
         gtid_set_free(timeline->base);
         timeline->base = gtid_set_copy(base);
         store_derive_executed(store);
-        STORE_NOTIFY(store, base_changed, timeline);
+        STORE_NOTIFY(store, base_changed, observer->arg, timeline);
     }
     struct state_batch *batch = state_batch_new();
     record_put_timeline(batch, timeline);

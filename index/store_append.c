@@ -23,7 +23,8 @@ static void note_if_complete(struct store *store)
     store->txns[store->txn_count++] = store->tracker.txn;
 }
 
-/* The tracker has seen a large event from its first piece on, but it counts only once it is whole. */
+/* The tracker has seen a large event from its first piece on, but it counts only once it is whole.
+ */
 static bool take_piece(struct store *store, struct reader *run, struct error *err)
 {
     size_t size = MIN(run->left, store->large_event.left);
@@ -69,8 +70,8 @@ static bool verify_run(struct store *store, const uint8_t *bytes, size_t size, s
     struct reader run = reader_over(bytes, size);
     while (run.left) {
         uint64_t at = store->received + size - run.left;
-        bool ok = store->large_event.left ? take_piece(store, &run, err)
-                                          : take_event(store, &run, err);
+        bool ok =
+            store->large_event.left ? take_piece(store, &run, err) : take_event(store, &run, err);
         if (!ok)
             return fail_wrap(err, "refused an event of %s at offset %" PRIu64, store->file->name,
                              at);
@@ -97,7 +98,7 @@ static void publish(struct store *store)
     }
     store->stats.appended_bytes += store->written.end - store->file->size;
     store->file->size = store->written.end;
-    STORE_NOTIFY(store, appended, store->file, store->txns, store->txn_count);
+    STORE_NOTIFY(store, appended, observer->arg, store->file, store->txns, store->txn_count);
 }
 
 static bool write_and_publish(struct store *store, const uint8_t *bytes, size_t size,

@@ -139,8 +139,8 @@ static void install(struct beginning *next)
     store_take_file(store, file, next->fd, tail_of_header(&file->header));
     next->fd = -1;
     store->stats.appended_bytes += file->size;
-    STORE_NOTIFY(store, file_begun, file);
-    STORE_NOTIFY(store, durable_moved);
+    STORE_NOTIFY(store, file_begun, observer->arg, file);
+    STORE_NOTIFY(store, durable_moved, observer->arg);
 }
 
 static void finish(void *arg)
@@ -206,7 +206,8 @@ static void run_create(void *arg)
     struct beginning *next = arg;
     struct error *err = &next->err;
     if (next->ok && next->timeline)
-        next->ok = remove_unfinished_folder(next->folder, err) && disk_make_folder(next->folder, err);
+        next->ok =
+            remove_unfinished_folder(next->folder, err) && disk_make_folder(next->folder, err);
     if (!next->ok)
         return;
     char *path = xasprintf("%s/%s", next->folder, next->name);

@@ -44,12 +44,12 @@ struct store {
     struct buf undeleted;        /* paths to delete; only the background thread touches it */
 };
 
-/* Calls one callback of every observer that has it. An observer may remove itself meanwhile. */
-#define STORE_NOTIFY(store, callback, ...)                                         \
-    for (struct store_observer *each = TAILQ_FIRST(&(store)->observers), *next;    \
-         each && (next = TAILQ_NEXT(each, link), true); each = next) {             \
-        if (each->callback)                                                        \
-            each->callback(each->arg __VA_OPT__(, ) __VA_ARGS__);                  \
+/* Calls one callback of every observer that has it. The arguments may name `observer`. */
+#define STORE_NOTIFY(store, callback, ...) \
+    for (struct store_observer *observer = TAILQ_FIRST(&(store)->observers), *following; observer; observer = following) { \
+        following = TAILQ_NEXT(observer, link); \
+        if (observer->callback) \
+            observer->callback(__VA_ARGS__); \
     }
 
 /* store.c */

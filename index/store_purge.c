@@ -63,7 +63,7 @@ void store_purge_oldest(struct store *store, done_fn *done, void *arg)
                             .done = done,
                             .arg = arg};
     timeline_remove_first_file(file->timeline);
-    STORE_NOTIFY(store, file_purged, file);
+    STORE_NOTIFY(store, file_purged, observer->arg, file);
     binlog_file_retire(file);
     lane_submit(store->lanes->background, run_purge, finish_purge, purge);
 }

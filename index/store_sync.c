@@ -45,7 +45,7 @@ static void advance_durable(struct store *store, const struct sync *sync)
     gtid_set_merge(syncer->durable_state, sync->gtids);
     histogram_add(&store->stats.sync_time, sync->took_us);
     if (has_moved)
-        STORE_NOTIFY(store, durable_moved);
+        STORE_NOTIFY(store, durable_moved, observer->arg);
 
     if (syncer->durable.end - syncer->checkpoint_at >= CHECKPOINT_AFTER_BYTES) {
         struct state_batch *batch = state_batch_new();
@@ -73,7 +73,7 @@ static void cut_back(struct store *store, const struct error *cause)
     syncer->is_wanted = false;
     store_rollback(store);
     store_derive_executed(store);
-    STORE_NOTIFY(store, cut_back, store->file, cause);
+    STORE_NOTIFY(store, cut_back, observer->arg, store->file, cause);
 }
 
 static void run_sync(void *arg)
