@@ -45,11 +45,12 @@ struct store {
 };
 
 /* Calls one callback of every observer that has it. The arguments may name `observer`. */
-#define STORE_NOTIFY(store, callback, ...) \
-    for (struct store_observer *observer = TAILQ_FIRST(&(store)->observers), *following; observer; observer = following) { \
-        following = TAILQ_NEXT(observer, link); \
-        if (observer->callback) \
-            observer->callback(__VA_ARGS__); \
+#define STORE_NOTIFY(store, callback, ...)                                                         \
+    for (struct store_observer *observer = TAILQ_FIRST(&(store)->observers), *following; observer; \
+         observer = following) {                                                                   \
+        following = TAILQ_NEXT(observer, link);                                                    \
+        if (observer->callback)                                                                    \
+            observer->callback(__VA_ARGS__);                                                       \
     }
 
 /* store.c */

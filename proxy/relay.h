@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/gtid.h"
+#include "common/histogram.h"
 #include "common/lane.h"
 
 struct relay {
@@ -11,6 +12,9 @@ struct relay {
     uint8_t uuid[UUID_SIZE]; /* its own, for as long as the data folder lasts */
     int64_t started_at_ms;
     int folder_lock;
+    bool is_stopping;
+    struct histogram turn_time; /* CPU time of each turn of the loop */
+    char version[160];
 
     struct state *state;
     struct store *store;
@@ -27,6 +31,9 @@ void relay_run(struct relay *relay);
 void relay_request_stop(struct relay *relay);
 void relay_free(struct relay *relay);
 
-/* What clients are told: the primary's, or a default before the first contact. */
-const char *relay_version(struct relay *relay);
+/*
+ * What the relay says that it is: its primary's flavour and version, with version_suffix. Before
+ * the first contact it is a MariaDB. The text is valid until the next call.
+ */
 enum flavour relay_flavour(const struct relay *relay);
+const char *relay_version(struct relay *relay);

@@ -19,6 +19,9 @@ void streams_free(struct streams *streams);
  */
 void stream_start(struct session *session, const uint8_t *packet, size_t size);
 
+/* The primary has said what it holds, or could not be asked: replicas that are ahead are judged. */
+void streams_primary_seen(struct streams *streams);
+
 /* Starting from NULL, gives each stream and then NULL. Keep no pointer across turns. */
 struct stream *streams_next(const struct streams *streams, const struct stream *previous);
 /* The stream of the replica with this uuid, or without one (NULL or "") this server id. */
@@ -58,7 +61,7 @@ struct stream_hold {
     void *arg;
 };
 /* False if the stream is held already. The callbacks must not call the functions below. */
-MUST_CHECK bool stream_hold(struct stream *stream, struct stream_hold hold, uint64_t deadline_ms);
+MUST_CHECK bool stream_hold(struct stream *stream, struct stream_hold hold, uint64_t at_most_ms);
 /* Has may_send asked again, from a later turn of the loop. */
 void stream_reconsider(struct stream *stream);
 void stream_release(struct stream *stream);

@@ -1,0 +1,14 @@
+/* The data folder itself: its lock, its format version, and the relay's lasting uuid. */
+#pragma once
+
+#include "common/gtid.h"
+
+/* Raised whenever a release writes something that the one before cannot read. */
+#define FOLDER_FORMAT 1
+
+/*
+ * Creates the folder if need be and takes it for this process, until *lock is closed. Nothing in a
+ * folder that is locked or of a newer format is touched.
+ */
+MUST_CHECK bool folder_claim(const char *path, int *lock, uint8_t uuid[UUID_SIZE],
+                             struct error *err);

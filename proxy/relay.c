@@ -1,0 +1,146 @@
+#include "proxy/relay.h"
+
+#include "common/clock.h"
+#include "common/mem.h"
+#include "config/config.h"
+#include "index/sparse.h"
+#include "proxy/folder.h"
+#include "proxy/stream/stream.h"
+#include "proxy/upstream/upstream.h"
+#include "proxy/wire/listener.h"
+
+#include <event2/event.h>
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+#define READ_THREADS 4
+/* A stalled login holds its thread until its deadline. */
+#define LOGIN_THREADS 8
+
+#define VERSION_BEFORE_CONTACT "10.11.0-MariaDB"
+
+static bool start_loop(struct relay *relay, struct error *err)
+{
+    struct lanes *lanes = &relay->lanes;
+    relay->loop = event_base_new();
+    if (!relay->loop)
+        return fail(err, "cannot create the event loop");
+    return (lanes->read = lane_new(relay->loop, "read", READ_THREADS, err)) &&
+           (lanes->background = lane_new(relay->loop, "background", 1, err)) &&
+           (lanes->login = lane_new(relay->loop, "login", LOGIN_THREADS, err));
+}
+
+static bool open_data(struct relay *relay, struct error *err)
+{
+    const struct config *config = relay->config;
+    char *state = xasprintf("%s/state", config->data_dir);
+    char *binlog = xasprintf("%s/binlog", config->data_dir);
+    char *index = xasprintf("%s/index", config->data_dir);
+    bool ok = folder_claim(config->data_dir, &relay->folder_lock, relay->uuid, err) &&
+              (relay->state = state_open(relay->loop, state, err)) &&
+              (relay->store = store_open(relay->loop, binlog, relay->state, &relay->lanes, err)) &&
+              (relay->index = sparse_open(relay->loop, index, relay->store, &relay->lanes,
+                                          config->index.span, err));
+    free(index);
+    free(binlog);
+    free(state);
+    return ok;
+}
+
+/* The listener comes last, so that "listening on" means ready. */
+static bool start_parts(struct relay *relay, struct error *err)
+{
+    relay->streams = streams_new(relay);
+    return (relay->upstream = upstream_start(relay, err)) &&
+           (relay->listener = listener_start(relay, err));
+}
+
+struct relay *relay_start(struct config *config, struct error *err)
+{
+    struct relay *relay = xmalloc(sizeof *relay);
+    *relay = (struct relay){.config = config, .started_at_ms = wall_ms(), .folder_lock = -1};
+    if (start_loop(relay, err) && open_data(relay, err) && start_parts(relay, err))
+        return relay;
+    relay_free(relay);
+    return NULL;
+}
+
+static uint64_t thread_cpu_us(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}
+
+void relay_run(struct relay *relay)
+{
+    for (uint64_t before = thread_cpu_us(); !relay->is_stopping;) {
+        event_base_loop(relay->loop, EVLOOP_ONCE);
+        uint64_t after = thread_cpu_us();
+        histogram_add(&relay->turn_time, after - before);
+        before = after;
+    }
+}
+
+void relay_request_stop(struct relay *relay)
+{
+    relay->is_stopping = true;
+}
+
+static void stop_parts(struct relay *relay)
+{
+    listener_free(relay->listener);
+    relay->listener = NULL;
+    if (relay->store)
+        store_drain(relay->store);
+    if (relay->upstream)
+        upstream_free(relay->upstream);
+    streams_free(relay->streams);
+}
+
+static void close_data(struct relay *relay)
+{
+    if (relay->lanes.read)
+        lane_drain(relay->lanes.read); /* abandoned reads still hold files */
+    if (relay->index)
+        sparse_close(relay->index);
+    store_close(relay->store);
+    if (relay->state)
+        state_close(relay->state);
+}
+
+void relay_free(struct relay *relay)
+{
+    if (!relay)
+        return;
+    relay->is_stopping = true;
+    stop_parts(relay);
+    close_data(relay);
+    lane_free(relay->lanes.login);
+    lane_free(relay->lanes.background);
+    lane_free(relay->lanes.read);
+    if (relay->loop)
+        event_base_free(relay->loop);
+    if (relay->folder_lock >= 0)
+        close(relay->folder_lock);
+    config_free(relay->config);
+    free(relay);
+}
+
+enum flavour relay_flavour(const struct relay *relay)
+{
+    const struct timeline *current = store_current(relay->store);
+    return current ? current->origin.flavour : FLAVOUR_MARIADB;
+}
+
+const char *relay_version(struct relay *relay)
+{
+    const struct timeline *current = store_current(relay->store);
+    const char *version = current ? current->origin.version : VERSION_BEFORE_CONTACT;
+    /* Behind another relay, the files tell the server's version without that relay's suffix. */
+    if (current && current->origin.is_relay)
+        version = timeline_last_file(current)->header.version;
+    snprintf(relay->version, sizeof relay->version, "%s%s", version, relay->config->version_suffix);
+    return relay->version;
+}

@@ -1,0 +1,340 @@
+/*
+ * A MariaDB replica names one GTID in each domain. Numbers need not rise, so the stream is searched
+ * for that GTID itself: in its domain all is dropped until its server shows that number or a higher
+ * one, and from then on all is sent.
+ */
+#include "proxy/stream/filter.h"
+
+#include "common/mem.h"
+#include "common/packet.h"
+
+#include <inttypes.h>
+
+/* A GTID that the stream has yet to reach. */
+struct target {
+    uint32_t domain, server_id;
+    uint64_t number;
+    bool is_reached;
+    /* No file holds it, since the primary got it by a restore. Any higher number comes after it. */
+    bool is_outside_files;
+    /* Where the primary was in this domain when it first lacked the GTID, plus 1; else 0. */
+    uint64_t primary_was_at;
+};
+
+struct targets {
+    struct target *items; /* sorted by domain */
+    size_t count, capacity, unreached;
+};
+
+struct mariadb_filter {
+    struct filter base;
+    struct targets start, until;
+};
+
+static struct mariadb_filter *self(const struct filter *filter)
+{
+    return CONTAINER_OF(filter, struct mariadb_filter, base);
+}
+
+static void aim(struct targets *targets, const struct gtid_set *position)
+{
+    targets->count = 0;
+    struct gtid_range range;
+    for (struct gtid_cursor cursor = {0}; gtid_set_next(position, &cursor, &range);) {
+        if (!range.is_newest)
+            continue;
+        targets->items = array_grow(targets->items, &targets->capacity, targets->count + 1,
+                                    sizeof *targets->items);
+        targets->items[targets->count++] = (struct target){.domain = range.gtid.domain,
+                                                           .server_id = range.gtid.server_id,
+                                                           .number = range.gtid.number};
+    }
+    targets->unreached = targets->count;
+}
+
+static int compare_domain(const void *key, const void *item)
+{
+    uint32_t wanted = *(const uint32_t *)key, domain = ((const struct target *)item)->domain;
+    return (wanted > domain) - (wanted < domain);
+}
+
+static struct target *unreached_in(const struct targets *targets, uint32_t domain)
+{
+    if (!targets->unreached)
+        return NULL;
+    struct target *target =
+        bsearch(&domain, targets->items, targets->count, sizeof *target, compare_domain);
+    return target && !target->is_reached ? target : NULL;
+}
+
+static void reach(struct targets *targets, struct target *target)
+{
+    target->is_reached = true;
+    targets->unreached--;
+}
+
+static struct gtid_text target_text(const struct target *target)
+{
+    struct gtid gtid = {
+        .number = target->number, .domain = target->domain, .server_id = target->server_id};
+    return gtid_format(FLAVOUR_MARIADB, &gtid);
+}
+
+/* By the number that the target's server wrote last, as a server decides it. */
+static bool state_has(const struct gtid_set *state, const struct target *target)
+{
+    struct gtid_range range;
+    return gtid_set_find_server(state, target->domain, target->server_id, &range) &&
+           range.gtid.number >= target->number;
+}
+
+static bool position_is(const struct gtid_set *position, const struct target *target)
+{
+    struct gtid_range newest;
+    return gtid_set_find_newest(position, target->domain, &newest) &&
+           newest.gtid.server_id == target->server_id && newest.gtid.number == target->number;
+}
+
+static bool lies_outside_files(const struct target *target, const struct timeline *timeline)
+{
+    return (target->is_outside_files || position_is(timeline->base, target)) &&
+           !state_has(timeline->state, target);
+}
+
+static struct filter *create(const struct dump_request *request)
+{
+    struct mariadb_filter *filter = xcalloc(1, sizeof *filter);
+    filter->base = (struct filter){.rules = &mariadb_filter_rules,
+                                   .request = request,
+                                   .position = request->gtids,
+                                   .scanned = gtid_set_new(FLAVOUR_MARIADB)};
+    if (request->until)
+        aim(&filter->until, request->until);
+    return &filter->base;
+}
+
+static void destroy(struct filter *filter)
+{
+    gtid_set_free(filter->scanned);
+    free(self(filter)->start.items);
+    free(self(filter)->until.items);
+    free(self(filter));
+}
+
+static void rewind_to_position(struct filter *filter)
+{
+    aim(&self(filter)->start, filter->position);
+    gtid_set_clear(filter->scanned);
+}
+
+/* With UNTIL, a start that cannot be found is harmless in a domain that will send nothing. */
+static bool until_excuses(const struct filter *filter, const struct target *target,
+                          const struct gtid_set *held)
+{
+    const struct target *until = unreached_in(&self(filter)->until, target->domain);
+    return filter->request->until && (!until || state_has(held, until));
+}
+
+/* Whether a history that lacks the target, and is at `newest` in its domain, can never get it. */
+static bool rules_out(struct target *target, const struct gtid *newest, const struct origin *origin)
+{
+    if (newest->number >= target->number)
+        return true;
+    if (origin->is_relay)
+        return false; /* it may lag */
+    if (!target->primary_was_at)
+        target->primary_was_at = newest->number + 1;
+    bool writes_on =
+        newest->server_id == origin->server_id && newest->number >= target->primary_was_at;
+    return target->server_id == origin->server_id || writes_on;
+}
+
+static enum standing refuse(const struct target *target, const struct gtid *newest,
+                            struct error *err)
+{
+    error_set(
+        err, ERROR_BINLOG_FATAL,
+        "the replica asks to start after GTID %s, which is not in the primary's binlog, where "
+        "that domain is at %s; the replica has %s: correct gtid_slave_pos or rebuild it",
+        target_text(target).text, gtid_format(FLAVOUR_MARIADB, newest).text,
+        newest->number >= target->number ? "diverged" : "more than the primary");
+    return STANDING_REFUSED;
+}
+
+static enum standing judge_target(const struct filter *filter, struct target *target,
+                                  const struct witness *witness, struct error *err)
+{
+    if (target->is_reached || target->is_outside_files || state_has(witness->held, target) ||
+        until_excuses(filter, target, witness->held))
+        return STANDING_SOUND;
+    if (witness->primary && state_has(witness->primary, target))
+        return STANDING_AHEAD;
+    if (witness->primary && position_is(witness->slave_pos, target)) {
+        target->is_outside_files = true;
+        error_set(err, ERROR_UNKNOWN, "the replica's position is known by now; connect again");
+        return witness->has_started ? STANDING_REFUSED : STANDING_SOUND;
+    }
+
+    struct gtid_range newest;
+    if (!gtid_set_find_newest(witness->primary ? witness->primary : witness->held, target->domain,
+                              &newest))
+        return STANDING_UNPROVEN;
+    if (filter->request->ignores_duplicates && newest.gtid.number < target->number)
+        return STANDING_SOUND;
+    bool is_authority = witness->primary || witness->origin->is_relay;
+    if (is_authority && rules_out(target, &newest.gtid, witness->origin))
+        return refuse(target, &newest.gtid, err);
+    return STANDING_AHEAD;
+}
+
+static enum standing judge(struct filter *filter, const struct witness *witness, struct error *err)
+{
+    const struct targets *start = &self(filter)->start;
+    enum standing worst = STANDING_SOUND;
+    for (size_t i = 0; i < start->count && worst != STANDING_REFUSED; i++) {
+        enum standing standing = judge_target(filter, &start->items[i], witness, err);
+        worst = MAX(worst, standing);
+    }
+    return worst;
+}
+
+/* Whether nothing that follows the target lies before a file with this entry in its opening set. */
+static bool is_not_past(const struct gtid_range *entry, const struct target *target,
+                        const struct timeline *timeline)
+{
+    if (lies_outside_files(target, timeline))
+        return entry->gtid.number <= target->number;
+    if (entry->gtid.server_id != target->server_id || entry->gtid.number < target->number)
+        return true;
+    return entry->gtid.number == target->number && entry->is_newest;
+}
+
+static bool can_start_in(const struct filter *filter, const struct binlog_file *file)
+{
+    struct gtid_range entry;
+    for (struct gtid_cursor cursor = {0}; gtid_set_next(file->header.opening, &cursor, &entry);) {
+        const struct target *target = unreached_in(&self(filter)->start, entry.gtid.domain);
+        if (!target || !is_not_past(&entry, target, file->timeline))
+            return false;
+    }
+    return true;
+}
+
+static void start_in(struct mariadb_filter *filter, const struct binlog_file *file)
+{
+    for (size_t i = 0; i < filter->start.count; i++) {
+        struct target *target = &filter->start.items[i];
+        target->is_outside_files = lies_outside_files(target, file->timeline);
+        if (position_is(file->header.opening, target))
+            reach(&filter->start, target);
+    }
+    for (size_t i = 0; i < filter->until.count; i++) {
+        struct target *target = &filter->until.items[i];
+        if (!target->is_reached && state_has(file->header.opening, target))
+            reach(&filter->until, target);
+    }
+    filter->base.is_finished = filter->base.request->until && !filter->until.unreached;
+}
+
+static void enter(struct filter *filter, const struct binlog_file *file, bool is_start)
+{
+    if (is_start)
+        start_in(self(filter), file);
+    if (filter->request->until) {
+        gtid_set_free(filter->scanned);
+        filter->scanned = gtid_set_copy(file->header.opening);
+    }
+}
+
+static bool has_seen_restart(const struct filter *filter, const struct gtid *first UNUSED)
+{
+    return self(filter)->start.unreached > 0;
+}
+
+static enum verdict seek_start(struct filter *filter, const struct gtid *gtid, struct error *err)
+{
+    struct target *target = unreached_in(&self(filter)->start, gtid->domain);
+    if (!target)
+        return VERDICT_SEND;
+    bool is_past = gtid->number > target->number;
+    bool is_same_server = gtid->server_id == target->server_id;
+    if (is_same_server ? gtid->number < target->number : !(target->is_outside_files && is_past))
+        return VERDICT_DROP;
+
+    if (is_past && filter->request->is_strict && !target->is_outside_files) {
+        error_set(
+            err, ERROR_BINLOG_FATAL,
+            "the replica asks to start after GTID %s, which lies in a gap of the binlog before "
+            "%s, and it has gtid_strict_mode on; correct gtid_slave_pos, or turn that off",
+            target_text(target).text, gtid_format(FLAVOUR_MARIADB, gtid).text);
+        return VERDICT_REFUSE;
+    }
+    reach(&self(filter)->start, target);
+    filter->owes_notice = true;
+    return is_past ? VERDICT_SEND : VERDICT_DROP;
+}
+
+static bool is_within_until(struct filter *filter, const struct gtid *gtid)
+{
+    struct targets *until = &self(filter)->until;
+    struct target *target = unreached_in(until, gtid->domain);
+    if (!target)
+        return false;
+    if (gtid->server_id != target->server_id || gtid->number < target->number)
+        return true;
+    reach(until, target);
+    filter->is_finished = !until->unreached;
+    return gtid->number == target->number;
+}
+
+static enum verdict take(struct filter *filter, const struct txn_opening *txn, struct error *err)
+{
+    enum verdict verdict = VERDICT_SEND;
+    if (unlikely(self(filter)->start.unreached || filter->request->until)) {
+        gtid_set_add(filter->scanned, &txn->gtid);
+        verdict = seek_start(filter, &txn->gtid, err);
+        if (verdict != VERDICT_REFUSE && filter->request->until &&
+            !is_within_until(filter, &txn->gtid))
+            verdict = VERDICT_DROP;
+    }
+    if (verdict == VERDICT_SEND)
+        gtid_set_add(filter->position, &txn->gtid);
+    return verdict;
+}
+
+static bool may_reach(const struct gtid_range *entry, const struct target *target)
+{
+    return entry->highest >= target->number &&
+           (entry->gtid.server_id == target->server_id || target->is_outside_files);
+}
+
+static bool can_pass(const struct filter *filter, const struct gtid_set *gtids)
+{
+    struct gtid_range entry;
+    for (struct gtid_cursor cursor = {0}; gtid_set_next(gtids, &cursor, &entry);) {
+        const struct target *start = unreached_in(&self(filter)->start, entry.gtid.domain);
+        const struct target *until = unreached_in(&self(filter)->until, entry.gtid.domain);
+        if (!start || may_reach(&entry, start) || (until && may_reach(&entry, until)))
+            return false;
+    }
+    return true;
+}
+
+static void pass(struct filter *filter, const struct gtid_set *gtids)
+{
+    gtid_set_merge(filter->scanned, gtids);
+}
+
+const struct filter_rules mariadb_filter_rules = {
+    .create = create,
+    .destroy = destroy,
+    .rewind = rewind_to_position,
+    .judge = judge,
+    .can_start_in = can_start_in,
+    .enter = enter,
+    .has_seen_restart = has_seen_restart,
+    .take = take,
+    .can_pass = can_pass,
+    .pass = pass,
+    .resumes_by_count = true,
+};

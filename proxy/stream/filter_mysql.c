@@ -1,0 +1,92 @@
+/* A MySQL replica sends the set of all that it has, and gets every transaction outside it. */
+#include "proxy/stream/filter.h"
+
+#include "common/mem.h"
+#include "common/packet.h"
+
+static struct filter *create(const struct dump_request *request)
+{
+    struct filter *filter = xmalloc(sizeof *filter);
+    *filter = (struct filter){
+        .rules = &mysql_filter_rules, .request = request, .position = request->gtids};
+    return filter;
+}
+
+static void destroy(struct filter *filter)
+{
+    free(filter);
+}
+
+static bool names_uuid(const struct gtid_set *set, const uint8_t uuid[UUID_SIZE])
+{
+    struct gtid_range range;
+    for (struct gtid_cursor cursor = {0}; gtid_set_next(set, &cursor, &range);) {
+        if (memcmp(range.gtid.uuid, uuid, UUID_SIZE) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* As on a server, only GTIDs of the primary's own uuid can be wrong: others may come from anywhere.
+ */
+static enum standing judge(struct filter *filter, const struct witness *witness, struct error *err)
+{
+    const uint8_t *uuid = witness->origin->uuid;
+    struct gtid_set *ahead = gtid_set_missing(witness->held, filter->position);
+    enum standing standing = names_uuid(ahead, uuid) ? STANDING_AHEAD : STANDING_SOUND;
+    if (standing == STANDING_AHEAD && witness->primary) {
+        struct gtid_set *unknown = gtid_set_missing(witness->primary, ahead);
+        if (names_uuid(unknown, uuid)) {
+            standing = STANDING_REFUSED;
+            error_set(err, ERROR_BINLOG_FATAL,
+                      "the replica has diverged: it has more GTIDs of the primary's uuid than the "
+                      "primary itself; rebuild it from the primary. Neither the relay nor the "
+                      "primary has %s",
+                      gtid_set_brief(unknown).text);
+        }
+        gtid_set_free(unknown);
+    }
+    gtid_set_free(ahead);
+    return standing;
+}
+
+static bool can_start_in(const struct filter *filter, const struct binlog_file *file)
+{
+    return gtid_set_covers(filter->position, file->header.opening);
+}
+
+static bool has_seen_restart(const struct filter *filter, const struct gtid *first_of_start_file)
+{
+    return first_of_start_file && gtid_set_has(filter->position, first_of_start_file);
+}
+
+static enum verdict take(struct filter *filter, const struct txn_opening *txn, struct error *err)
+{
+    if (unlikely(txn->is_anonymous)) {
+        error_set(err, ERROR_BINLOG_FATAL,
+                  "a transaction without a GTID cannot be sent by auto-position; replicate by file "
+                  "and position until it is passed");
+        return VERDICT_REFUSE;
+    }
+    if (gtid_set_has(filter->position, &txn->gtid))
+        return VERDICT_DROP;
+    gtid_set_add(filter->position, &txn->gtid);
+    return VERDICT_SEND;
+}
+
+static bool can_pass(const struct filter *filter, const struct gtid_set *gtids)
+{
+    return gtid_set_covers(filter->position, gtids);
+}
+
+/* The set is all that this filter knows, so it has no rewind, enter or pass. */
+const struct filter_rules mysql_filter_rules = {
+    .create = create,
+    .destroy = destroy,
+    .judge = judge,
+    .can_start_in = can_start_in,
+    .has_seen_restart = has_seen_restart,
+    .take = take,
+    .can_pass = can_pass,
+    .reports_drops = true,
+};

@@ -1,0 +1,190 @@
+#include "proxy/stream/frame.h"
+
+#include <stdio.h>
+
+#define GTID_LIST_UNTIL_REACHED (UINT32_C(1) << 28)
+#define EVENT_FLAG_THREAD_SPECIFIC 0x04
+#define QUERY_FIXED_SIZE 13
+#define QUERY_STATUS_TIME_ZONE 5
+
+static void open_packet(struct framer *framer)
+{
+    framer->packet_left = MIN(framer->payload_left, PACKET_PAYLOAD_MAX);
+    framer->packet_is_full = framer->packet_left == PACKET_PAYLOAD_MAX;
+    packet_save_header(buf_reserve(framer->out, PACKET_HEADER_SIZE), framer->packet_left,
+                       framer->sequence++);
+    framer->out->len += PACKET_HEADER_SIZE;
+}
+
+void frame_piece(struct framer *framer, const uint8_t *bytes, size_t size)
+{
+    while (size) {
+        size_t part = MIN(size, framer->packet_left);
+        buf_put(framer->out, bytes, part);
+        bytes += part;
+        size -= part;
+        framer->payload_left -= part;
+        framer->packet_left -= part;
+        /* Also at the payload's end: an empty packet then says that it is over. */
+        if (!framer->packet_left && framer->packet_is_full)
+            open_packet(framer);
+    }
+}
+
+void frame_begin(struct framer *framer, uint32_t size)
+{
+    framer->payload_left = (size_t)size + framer->prefix_size;
+    open_packet(framer);
+    frame_piece(framer, (const uint8_t *)FRAME_PREFIX_BYTES, framer->prefix_size);
+}
+
+void frame_whole(struct framer *framer, const uint8_t *event, size_t size)
+{
+    frame_begin(framer, (uint32_t)size);
+    frame_piece(framer, event, size);
+}
+
+static struct buf begin_own(const struct framer *framer, uint8_t type, uint64_t offset,
+                            uint16_t flags)
+{
+    struct buf event = {0};
+    event_begin(&event, (struct event_draft){.type = type,
+                                             .server_id = framer->server_id,
+                                             .log_pos = (uint32_t)offset,
+                                             .flags = flags});
+    return event;
+}
+
+static void finish_own(struct framer *framer, struct buf *event)
+{
+    event_finish(event, 0, framer->has_checksums);
+    frame_whole(framer, event->data, event->len);
+    buf_free(event);
+}
+
+void frame_rotate(struct framer *framer, const char *file, uint64_t offset)
+{
+    struct buf event = begin_own(framer, EVENT_ROTATE, 0, EVENT_FLAG_ARTIFICIAL);
+    buf_put_u64(&event, offset);
+    buf_put_text(&event, file);
+    finish_own(framer, &event);
+}
+
+static void put_heartbeat_fields(struct buf *event, const char *file, uint64_t offset)
+{
+    enum { FIELD_END, FIELD_FILE, FIELD_OFFSET };
+    struct buf number = {0};
+    buf_put_lenenc(&number, offset);
+    buf_put_u8(event, FIELD_FILE);
+    buf_put_lenenc_bytes(event, file, strlen(file));
+    buf_put_u8(event, FIELD_OFFSET);
+    buf_put_lenenc_bytes(event, number.data, number.len);
+    buf_put_u8(event, FIELD_END);
+    buf_free(&number);
+}
+
+void frame_heartbeat(struct framer *framer, const char *file, uint64_t offset,
+                     enum heartbeat_form form)
+{
+    bool is_long = form == HEARTBEAT_MARIADB && offset > UINT32_MAX;
+    struct buf event =
+        begin_own(framer, form == HEARTBEAT_V2 ? EVENT_HEARTBEAT_V2 : EVENT_HEARTBEAT,
+                  is_long ? 0 : offset, 0);
+    if (is_long)
+        buf_put_u64(&event, offset);
+    if (form == HEARTBEAT_V2)
+        put_heartbeat_fields(&event, file, offset);
+    else
+        buf_put_text(&event, file);
+    finish_own(framer, &event);
+}
+
+void frame_gtid_list(struct framer *framer, const struct gtid_set *state, uint64_t offset,
+                     bool until_is_reached)
+{
+    struct buf event = begin_own(framer, EVENT_GTID_LIST, offset, EVENT_FLAG_ARTIFICIAL);
+    gtid_set_put_wire(state, &event);
+    uint8_t *count = event.data + EVENT_HEADER_SIZE;
+    if (until_is_reached)
+        save_u32(count, load_u32(count) | GTID_LIST_UNTIL_REACHED);
+    finish_own(framer, &event);
+}
+
+void frame_format(struct framer *framer, const uint8_t *event, size_t size,
+                  struct format_changes changes)
+{
+    struct buf copy = {0};
+    buf_put(&copy, event, size);
+    copy.data[EVENT_FLAGS_AT] &= (uint8_t)~EVENT_FLAG_IN_USE;
+    if (changes.hides_restart || changes.is_out_of_place)
+        save_u32(copy.data + FORMAT_CREATED_AT, 0);
+    /* Otherwise the replica adds this event's size to its position. */
+    if (changes.is_out_of_place)
+        save_u32(copy.data + EVENT_LOG_POS_AT, 0);
+    event_set_checksum(copy.data, size);
+    frame_whole(framer, copy.data, size);
+    buf_free(&copy);
+}
+
+static struct buf begin_replacement(const struct binlog_event *original, uint8_t type)
+{
+    const uint8_t *header = original->bytes;
+    uint16_t flags = (event_flags(header) & ~EVENT_FLAG_THREAD_SPECIFIC) | EVENT_FLAG_SUPPRESS_USE;
+    struct buf event = {0};
+    event_begin(&event, (struct event_draft){type, event_time(header), event_server_id(header),
+                                             event_log_pos(header), flags});
+    return event;
+}
+
+/* Up to the text. An empty time zone is the status variable that pads by two bytes. */
+static struct buf begin_query(const struct binlog_event *original, bool is_padded)
+{
+    struct buf event = begin_replacement(original, EVENT_QUERY);
+    buf_put_zeros(&event, QUERY_FIXED_SIZE - 2);
+    buf_put_u16(&event, is_padded ? 2 : 0);
+    if (is_padded)
+        buf_put_u16(&event, QUERY_STATUS_TIME_ZONE);
+    buf_put_u8(&event, 0); /* no database */
+    return event;
+}
+
+bool frame_as_begin(struct framer *framer, const struct binlog_event *event)
+{
+    size_t room = event_body(event).left, needed = QUERY_FIXED_SIZE + sizeof "BEGIN";
+    if (room != needed && room != needed + 2)
+        return false;
+    struct buf query = begin_query(event, room > needed);
+    buf_put_text(&query, "BEGIN");
+    finish_own(framer, &query);
+    return true;
+}
+
+static void put_padded(struct buf *event, const char *text, size_t size)
+{
+    size_t length = strnlen(text, size);
+    buf_put(event, text, length);
+    memset(buf_reserve(event, size - length), ' ', size - length);
+    event->len += size - length;
+}
+
+bool frame_as_filler(struct framer *framer, const struct binlog_event *event)
+{
+    const size_t variable_fixed_size = 4 + 1; /* the name's length, and "is NULL" */
+    size_t room = event_body(event).left;
+    if (room <= variable_fixed_size || event->held < event->size)
+        return false;
+    struct buf filler;
+    if (room > QUERY_FIXED_SIZE + 1) {
+        char text[64];
+        snprintf(text, sizeof text, "# In place of an event of type %u.", event_type(event->bytes));
+        filler = begin_query(event, false);
+        put_padded(&filler, text, room - QUERY_FIXED_SIZE - 1);
+    } else {
+        filler = begin_replacement(event, EVENT_USER_VAR);
+        buf_put_u32(&filler, (uint32_t)(room - variable_fixed_size));
+        put_padded(&filler, "!dummyvar", room - variable_fixed_size);
+        buf_put_u8(&filler, 1);
+    }
+    finish_own(framer, &filler);
+    return true;
+}

@@ -1,0 +1,46 @@
+/* A dump request: the command's packet, and what the session set before it. No I/O. */
+#pragma once
+
+#include "index/event.h"
+
+/* What a MariaDB client says that it understands, in @mariadb_slave_capability. */
+enum capability {
+    CAPABILITY_NONE,
+    CAPABILITY_ANNOTATE,
+    CAPABILITY_HOLES,
+    CAPABILITY_CHECKPOINT,
+    CAPABILITY_GTID,
+};
+
+struct dump_request {
+    enum flavour flavour;
+    uint32_t server_id;
+    char uuid[64]; /* or "" */
+    char file[BINLOG_NAME_MAX + 1];
+    uint64_t offset;
+    struct gtid_set *gtids; /* NULL for a dump by file and position */
+    uint32_t timeline;      /* or 0 if it names none */
+    uint64_t heartbeat_ms;  /* or 0 for none */
+
+    bool stops_at_end;
+    bool knows_checksums, first_has_checksum;
+    bool is_semi_sync;
+
+    bool wants_heartbeat_v2; /* MySQL */
+
+    /* MariaDB. A MySQL request has the values that change nothing. */
+    enum capability capability;
+    bool wants_annotations;
+    bool skips_marked; /* events logged with skip_replication */
+    bool is_strict, ignores_duplicates;
+    struct gtid_set *until; /* or NULL */
+};
+
+/* Gives a user variable's value, or NULL. */
+typedef const char *variable_fn(const void *arg, const char *name);
+
+/* The packet includes its command byte. The request must be freed, whatever the result. */
+MUST_CHECK bool request_parse(struct dump_request *request, enum flavour flavour,
+                              struct reader packet, variable_fn *variable, const void *arg,
+                              struct error *err);
+void request_free(struct dump_request *request);
