@@ -30,8 +30,21 @@ struct parser {
     size_t anchor_count, anchor_capacity;
 };
 
+/* Text pasted from a web page has them, and they look just like the spaces that YAML needs. */
+static bool has_no_break_space(const struct buf *text, unsigned line)
+{
+    for (size_t i = 0; i + 1 < text->len && line > 0; i++) {
+        if (line == 1 && memcmp(text->data + i, "\u00a0", 2) == 0)
+            return true;
+        line -= text->data[i] == '\n';
+    }
+    return false;
+}
+
 void document_locate(const struct document *document, unsigned line, struct error *err)
 {
+    if (has_no_break_space(&document->text, line))
+        error_wrap(err, "this line has a no-break space (U+00A0), so type its spaces again");
     error_wrap(err, "%s:%u", document->name, line);
 }
 
@@ -69,6 +82,8 @@ static const char *syntax_advice(const char *problem, char found)
 {
     if (found == '\t')
         return "indent with spaces, not tabs";
+    if (found == '`')
+        return "remove the ``` lines, or put a value that begins with '`' in single quotes";
     if (strstr(problem, "escape") || strstr(problem, "hexdecimal"))
         return "a backslash is special in double quotes, so use single quotes";
     if (strstr(problem, "end of stream"))
@@ -375,13 +390,13 @@ static bool to_utf8(const struct document *document, const char *bytes, size_t s
 
 bool document_parse(struct document *document, const void *bytes, size_t size, struct error *err)
 {
-    struct buf text = {0};
+    struct buf *text = &document->text;
     struct parser parser = {.document = document};
-    bool ok = to_utf8(document, bytes, size, &text, err) &&
+    bool ok = to_utf8(document, bytes, size, text, err) &&
               (yaml_parser_initialize(&parser.yaml) || fail(err, "out of memory"));
     if (ok) {
-        parser.text = parser.cursor = buf_text(&text);
-        yaml_parser_set_input_string(&parser.yaml, text.data, text.len);
+        parser.text = parser.cursor = buf_text(text);
+        yaml_parser_set_input_string(&parser.yaml, text->data, text->len);
         ok = parse_stream(&parser, err);
         yaml_event_delete(&parser.event);
         yaml_parser_delete(&parser.yaml);
@@ -389,12 +404,12 @@ bool document_parse(struct document *document, const void *bytes, size_t size, s
     for (size_t i = 0; i < parser.anchor_count; i++)
         free(parser.anchors[i].name);
     free(parser.anchors);
-    buf_free(&text);
     return ok;
 }
 
 void document_free(struct document *document)
 {
+    buf_free(&document->text);
     while (document->last_made) {
         struct node *node = document->last_made;
         document->last_made = node->made_before;

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "common/buf.h"
 #include "common/error.h"
 
 enum node_kind { NODE_SCALAR, NODE_LIST, NODE_MAP };
@@ -28,6 +29,7 @@ struct node {
 
 struct document {
     const char *name; /* borrowed, for errors */
+    struct buf text; /* UTF-8 */
     struct node *root;
     struct node *last_made;
 };

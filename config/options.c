@@ -123,7 +123,7 @@ static const struct option_def config_options[] = {
     {"tls.key", &type_file, IN_CONFIG(tls.key),
      .help = "Its private key."},
     {"tls.ca", &type_file, IN_CONFIG(tls.ca),
-     .help = "The authority that clients' certificates are checked against."},
+     .help = "If set, a client that uses TLS must show a certificate from this authority."},
 
     {"limits.max_connections", &type_number, IN_CONFIG(limits.max_connections), .fallback = "2000",
      .min = 1, .max = 1000000,

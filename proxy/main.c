@@ -1,6 +1,7 @@
 #include "common/version.h"
 #include "proxy/cli/cli.h"
 #include "proxy/daemon.h"
+#include "proxy/wire/tls.h"
 
 #include <getopt.h>
 #include <signal.h>
@@ -14,8 +15,9 @@ static int check(const char *path, bool connects)
 {
     struct error err;
     struct config *config = config_load(path, &err);
-    if (!config) {
+    if (!config || !(tls_check_files(config, &err) || fail_wrap(&err, "%s", path))) {
         fprintf(stderr, "%s\n", err.message);
+        config_free(config);
         return EXIT_USAGE;
     }
     for (size_t i = 0; i < config->warnings.count; i++)

@@ -23,7 +23,7 @@ static const struct subcommand subcommands[] = {
      "Runs the relay in the foreground. SIGTERM stops it, SIGHUP reloads the file."},
     {NULL, NULL, "--config FILE --check [--connect]",
      "Validates the file. With --connect, also names what the primary lacks."},
-    {"admin", cli_admin, "--config FILE [--json] 'STATEMENT'",
+    {"admin", cli_admin, "--config FILE [--json | --raw] 'STATEMENT'",
      "Sends one statement to the running relay. Try 'SHOW HELP'."},
     {"diff", cli_diff, "--config FILE HOST:PORT [TABLE...]",
      "Compares a replica with the primary. Exits with 0 if equal, 1 if not, 2 if unsure."},

@@ -206,6 +206,8 @@ static void errors_name_line_cause_and_remedy(UNUSED void **state)
 {
     static const char *const cases[][2] = {
         {"", "p.yaml:1: the file has no keys"},
+        {"```yaml\n" MINIMAL, "remove the ``` lines"},
+        {MINIMAL "listen:\u00a0a:1\n", "p.yaml:8: this line has a no-break space"},
         {"- a\n", "p.yaml:1: the file must hold lines"},
         {"sever_id: 1\n", "p.yaml:1: unknown key 'sever_id'; did you mean 'server_id'?"},
         {"primray: {}\n", "did you mean 'primary'?"},

@@ -1,0 +1,77 @@
+# Prometheus alert rules for a scrape job named "binrelay". docs/operations.md says what to do.
+groups:
+  - name: binrelay
+    rules:
+      - alert: BinrelayDown
+        expr: up{job="binrelay"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: The relay does not answer.}
+      - alert: BinrelayNotMirroring
+        expr: binrelay_upstream_mirroring == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: The relay gets nothing from the primary.}
+      - alert: BinrelayPrimaryRefused
+        expr: binrelay_upstream_refused == 1
+        labels: {severity: critical}
+        annotations: {summary: The primary's history does not continue what is stored.}
+      - alert: BinrelayDiskFault
+        expr: binrelay_upstream_disk_fault == 1
+        labels: {severity: critical}
+        annotations: {summary: The relay cannot write or sync its binlogs.}
+      - alert: BinrelayNotAcknowledging
+        expr: binrelay_semi_sync_enabled == 1 and binrelay_semi_sync_acknowledging == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: The relay should acknowledge commits and does not.}
+      - alert: BinrelayUpstreamLag
+        expr: binrelay_upstream_lag_seconds > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: The mirror is more than a minute behind the primary.}
+      - alert: BinrelayStreamLag
+        expr: max without (id) (binrelay_stream_behind_seconds) > 300
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The client at {{ $labels.host }} is more than five minutes behind the mirror."
+      - alert: BinrelayDiskLow
+        expr: binrelay_disk_free_bytes / binrelay_disk_size_bytes < 0.1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: Less than a tenth of the data folder's disk is free.}
+      - alert: BinrelaySlowSyncs
+        expr: histogram_quantile(0.99, rate(binrelay_binlog_sync_seconds_bucket[5m])) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: One sync in a hundred takes more than 250 ms.}
+      - alert: BinrelayLoopBusy
+        expr: rate(binrelay_loop_turn_seconds_sum[5m]) > 0.85
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: The relay's one core is nearly used up.}
+      - alert: BinrelayConnectionsHigh
+        expr: binrelay_connections / binrelay_connections_limit > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: The relay is close to limits.max_connections.}
+      - alert: BinrelayIndexFailing
+        expr: binrelay_index_failing == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: The index cannot be built.}
+      - alert: BinrelayReloadFailed
+        expr: binrelay_reload_failed == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: The last reload was refused.}
+      - alert: BinrelayGapExpired
+        expr: binrelay_gaps_expired > 0
+        labels: {severity: warning}
+        annotations: {summary: Transactions are missing from a GTID sequence.}
+      - alert: BinrelayReplicaDiffers
+        expr: binrelay_diff_last_mismatch == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The last diff found rows on {{ $labels.target }} that differ from the primary's."

@@ -1,0 +1,32 @@
+# make install   the program, its manual page, example, alert rules and systemd files
+# make deb       the same as build/binrelay_VERSION_ARCH.deb
+
+PREFIX ?= /usr/local
+VERSION := $(shell sed -n 's/.*BINRELAY_VERSION "\(.*\)"/\1/p' common/version.h)
+
+.PHONY: install uninstall deb
+
+INSTALLED := bin/binrelay share/man/man8/binrelay.8 lib/systemd/system/binrelay.service \
+	lib/sysusers.d/binrelay.conf share/binrelay/proxy.yaml.example share/binrelay/alerts.yml
+# $(call fill_in,TEMPLATE,TARGET)
+fill_in = sed 's|@PREFIX@|$(PREFIX)|g; s|@VERSION@|$(VERSION)|g' $1 > "$2" && chmod 644 "$2"
+
+install: TO = $(DESTDIR)$(PREFIX)
+install: $(BUILD)/binrelay
+	umask 022 && mkdir -p $(foreach folder,$(sort $(dir $(INSTALLED))) share/doc/binrelay,"$(TO)/$(folder)")
+	install -m 755 $< "$(TO)/bin/binrelay"
+	install -m 644 proxy.yaml.example packaging/alerts.yml "$(TO)/share/binrelay"
+	install -m 644 docs/*.md "$(TO)/share/doc/binrelay"
+	install -m 644 packaging/sysusers.conf "$(TO)/lib/sysusers.d/binrelay.conf"
+	$(call fill_in,packaging/binrelay.8.in,$(TO)/share/man/man8/binrelay.8)
+	$(call fill_in,packaging/binrelay.service.in,$(TO)/lib/systemd/system/binrelay.service)
+
+uninstall:
+	$(RM) $(foreach file,$(INSTALLED) $(patsubst docs/%,share/doc/binrelay/%,$(wildcard docs/*.md)), \
+		"$(DESTDIR)$(PREFIX)/$(file)")
+
+deb:
+	@scripts/install-packages build deb
+	$(RM) -r $(BUILD)/deb
+	@$(MAKE) $(PARALLEL) install PREFIX=/usr DESTDIR=$(BUILD)/deb/root
+	packaging/debian/build $(VERSION) $(BUILD)/deb $(BUILD)
