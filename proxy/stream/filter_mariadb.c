@@ -182,7 +182,8 @@ static enum standing judge_target(const struct filter *filter, struct target *ta
     if (filter->request->ignores_duplicates && newest.gtid.number < target->number)
         return STANDING_SOUND;
     bool is_authority = witness->primary || witness->origin->is_relay;
-    if (is_authority && rules_out(target, &newest.gtid, witness->origin))
+    bool cannot_wait = filter->request->stops_at_end;
+    if (is_authority && (cannot_wait || rules_out(target, &newest.gtid, witness->origin)))
         return refuse(target, &newest.gtid, err);
     return STANDING_AHEAD;
 }

@@ -1,0 +1,222 @@
+"""The same dump request goes to a real primary and to the relay, and the answers must agree.
+
+What may differ is listed in docs/clients.md, and `comparable` leaves out exactly that.
+"""
+
+import itertools
+import os
+import random
+import struct
+
+import pytest
+
+from harness import DumpClient, SqlError, Type, read_binlog
+from varied_history import FOREIGN_UUIDS, write_varied_history
+
+SEED = int(os.environ.get("SEED", 1))
+PACKET = 0xffffff
+UNKNOWN_UUID = "dddddddd-0000-4000-8000-000000000000"
+
+
+def is_filler(event):
+    return event.type == Type.QUERY and event.body[13:16] == b"\0# "
+
+
+def comparable(event):
+    header = (event.time, event.type, event.size, event.log_pos, event.flags)
+    if event.type == Type.GTID_LIST and event.is_artificial:
+        (count,) = struct.unpack_from("<I", event.body)
+        entries = [struct.unpack_from("<IIQ", event.body, 4 + 16 * i)
+                   for i in range(count & 0xfffffff)]
+        return header, count, sorted(entries), {entry[0]: entry for entry in entries}
+    if event.is_artificial or event.is_heartbeat or is_filler(event):
+        return header, event.body[:16] if is_filler(event) else event.body
+    return header, event.raw
+
+
+def answer(source, flavour, request):
+    """The events, and then None or the error's code."""
+    events = []
+    with DumpClient(source, flavour, **request.get("client", {})) as client:
+        for statement in request.get("statements", []):
+            client.session.sql(statement)
+        method, arguments = request["call"]
+        try:
+            events.extend(getattr(client, method)(**arguments))
+        except SqlError as error:
+            return events, error.args
+    return events, None
+
+
+def assert_same_answer(primary, relay, request):
+    expected, expected_error = answer(primary, primary.flavour, request)
+    got, error = answer(relay, primary.flavour, request)
+    context = f"{request}\nthe primary: {expected_error}\nthe relay: {error}"
+    for place, (theirs, ours) in enumerate(itertools.zip_longest(expected, got)):
+        if not (theirs and ours and comparable(theirs) == comparable(ours)):
+            start = max(place - 3, 0)
+            pytest.fail(f"event {place} differs for {context}\n{expected[start:place + 3]}\n"
+                        f"{got[start:place + 3]}\n{theirs and theirs.raw[:120]}\n"
+                        f"{ours and ours.raw[:120]}")
+    assert (error and error[0]) == (expected_error and expected_error[0]), context
+    return expected, expected_error
+
+
+class Requests:
+    """Draws requests around the places and GTIDs that a history really has."""
+
+    def __init__(self, primary, seed):
+        self.random = random.Random(seed)
+        self.is_mariadb = primary.flavour == "mariadb"
+        self.files = {name: read_binlog(primary.binlog_dir / name)
+                      for name in primary.binlog_names()}
+        self.gtids = [event.gtid for events in self.files.values() for event in events
+                      if event.gtid]
+        self.own = primary.server_id if self.is_mariadb else primary.uuid
+        self.purged = primary.value("SELECT BINLOG_GTID_POS(%s, 4)", min(self.files)) \
+            if self.is_mariadb else primary.value("SELECT @@gtid_purged").replace("\n", "")
+        # A third of the positions lie at a file's start, where the choice of file is decided.
+        counts = [sum(bool(event.gtid) for event in events) for events in self.files.values()]
+        self.file_starts = [0, *itertools.accumulate(counts)]
+
+    def chance(self, probability):
+        return self.random.random() < probability
+
+    def point(self):
+        if self.chance(0.3):
+            return self.random.choice(self.file_starts)
+        return self.random.randint(0, len(self.gtids))
+
+    def mariadb_state(self, point):
+        return {gtid.split("-")[0]: gtid for gtid in [self.purged, *self.gtids[:point]]}
+
+    def mariadb_position(self):
+        state = self.mariadb_state(self.point())
+        for domain in list(state):
+            if self.chance(0.15):
+                state[domain] = self.mariadb_state(self.point()).get(domain, state[domain])
+            _, server, number = map(int, state[domain].split("-"))
+            if self.chance(0.1):
+                step = self.random.choice([-2, -1, 1, 2, 10**6])
+                state[domain] = f"{domain}-{server}-{max(1, number + step)}"
+            elif self.chance(0.03):
+                state[domain] = f"{domain}-{self.random.choice([77, 8, self.own])}-{number}"
+            elif self.chance(0.04):
+                del state[domain]
+        extra = [self.random.choice(["55-1-9", "55-1-9", "0-1-1", "nonsense"])] * self.chance(0.1)
+        gtids = [*state.values(), *extra]
+        return ",".join(self.random.sample(gtids, len(gtids)))
+
+    def mysql_position(self):
+        gtids = self.gtids[:self.point()]
+        if self.chance(0.3):
+            gtids = [gtid for gtid in gtids if self.chance(0.95)]
+        if self.chance(0.3):
+            gtids += self.random.sample(self.gtids, 20)
+        if self.chance(0.2):
+            gtids.append(self.random.choice([f"{UNKNOWN_UUID}:1-5", f"{FOREIGN_UUIDS[1]}:500",
+                                             f"{self.own}:100000", f"{self.own}:new_tag:1"]))
+        return merged([self.purged] * self.chance(0.93) + gtids)
+
+    def place(self):
+        name = self.random.choice(list(self.files))
+        event = self.random.choice(self.files[name])
+        if self.chance(0.75):
+            return {"name": name, "offset": self.random.choice([4, event.offset, event.end,
+                                                                self.files[name][-1].end])}
+        return self.random.choice([
+            {"name": "", "offset": 4}, {"name": "bin.000001", "offset": 4},
+            {"name": "bin.000999", "offset": 4}, {"name": "../other", "offset": 4},
+            {"name": name, "offset": 3}, {"name": name, "offset": event.offset + 1},
+            {"name": name, "offset": self.files[name][-1].end + 1},
+            {"name": name + "\0", "offset": event.offset}])
+
+    def mariadb_options(self, variables, by_gtid):
+        if self.chance(0.15):
+            variables["mariadb_slave_capability"] = self.random.choice([None, 1, 2, 3])
+        if by_gtid:
+            variables["slave_gtid_strict_mode"] = int(self.chance(0.3))
+            variables["slave_gtid_ignore_duplicates"] = int(self.chance(0.15))
+        if by_gtid and self.chance(0.25):
+            variables["slave_until_gtid"] = self.mariadb_position()
+        return ["SET skip_replication = 1"] * self.chance(0.15)
+
+    def draw(self):
+        by_gtid = self.chance(0.7)
+        variables = {"master_binlog_checksum": self.random.choice(["CRC32"] * 9 + ["NONE"] * 4
+                                                                  + [None])}
+        statements = self.mariadb_options(variables, by_gtid) if self.is_mariadb else []
+        arguments = {"flags": self.random.choice([0, 2])}
+        if not by_gtid:
+            arguments.update(self.place())
+        elif self.is_mariadb:
+            arguments.update(gtids=self.mariadb_position(), **(self.place() if self.chance(0.2)
+                                                               else {}))
+        else:
+            name = self.random.choice(list(self.files)) if self.chance(0.15) else ""
+            arguments.update(gtids=self.mysql_position(), name=name)
+        return {"client": {"variables": variables, "semi_sync": self.is_mariadb and self.chance(0.1)},
+                "statements": statements,
+                "call": ("request_gtid" if by_gtid else "request_file", arguments)}
+
+
+def merged(gtid_sets):
+    """One MySQL set with sorted, joined intervals, which is all that a server takes."""
+    numbers = {}
+    for part in filter(None, ",".join(gtid_sets).split(",")):
+        uuid, *items = part.split(":")
+        source = uuid
+        for item in items:
+            if not item[0].isdigit():
+                source = f"{uuid}:{item}"
+                continue
+            first, _, last = item.partition("-")
+            numbers.setdefault(source, set()).update(range(int(first), int(last or first) + 1))
+    return ",".join(
+        f"{source}:" + ":".join(f"{first}-{last}" for first, last in zip(
+            sorted(n for n in held if n - 1 not in held),
+            sorted(n for n in held if n + 1 not in held)))
+        for source, held in sorted(numbers.items()))
+
+
+def compare_random_requests(lab, seed, count):
+    primary = lab.server()
+    write_varied_history(primary, seed)
+    relay = lab.relay(primary, {"index.span": random.Random(seed).choice(["1KiB", "4KiB"])})
+    relay.assert_mirrors(primary)
+    requests = Requests(primary, seed)
+    refusals = sum(bool(assert_same_answer(primary, relay, requests.draw())[1])
+                   for _ in range(count))
+    assert 0 < refusals < count * 0.6
+    index = relay.row("SHOW INDEX STATUS")
+    assert index["Records"] > 10 and index["Lookups"] > 0
+
+
+def test_random_requests_get_the_primarys_answer(flavour, lab):
+    compare_random_requests(lab, SEED, 250)
+
+
+@pytest.mark.torture
+@pytest.mark.parametrize("seed", range(SEED + 1, SEED + 7))
+def test_many_more_histories_and_requests(flavour, lab, seed):
+    compare_random_requests(lab, seed, 1000)
+
+
+def test_events_around_the_packet_size_are_split_alike(lab, primary, relay):
+    primary.create_table()
+    name = primary.rotate()
+    primary.write(1, size=1000)
+    overhead = max(event.size for event in read_binlog(primary.binlog_dir / name)) - 1000
+    # The payload has one byte before the event, and three with semi-sync.
+    sizes = [PACKET - 3, PACKET - 2, PACKET - 1, PACKET, 2 * PACKET - 3, 2 * PACKET - 1, 2 * PACKET]
+    for size in sizes:
+        position = primary.write(1, size=size - overhead)
+    primary.write(1)
+    relay.wait_caught_up(primary)
+    primary.enable_semi_sync()
+
+    for semi_sync in (False, True):
+        events, _ = assert_same_answer(primary, relay, {"client": {"semi_sync": semi_sync},
+                                                        "call": ("request_file", {"name": name})})
+        assert [event.size for event in events if event.size > 10**6] == sizes
+    assert_same_answer(primary, relay, {"call": ("request_gtid", {"gtids": position})})
