@@ -76,7 +76,7 @@ MUST_CHECK bool upstream_change_primary(struct upstream *upstream,
 
 /* What the primary last said of itself. The sets are borrowed until the end of this turn. */
 struct primary_view {
-    bool is_known;                    /* only while the link mirrors that same server */
+    bool is_known;                    /* only while that server, no relay, is mirrored */
     const struct gtid_set *executed;  /* MariaDB: @@gtid_binlog_state */
     const struct gtid_set *slave_pos; /* MariaDB, else NULL */
     const struct gtid_set *purged;    /* MySQL, else NULL */

@@ -1,0 +1,38 @@
+/*
+ * One attempt at following the chosen address, over as many connections as that takes: it finds out
+ * how the server there relates to what is stored, and mirrors it until something fails.
+ */
+#pragma once
+
+#include "proxy/upstream/choice.h"
+#include "proxy/upstream/mirror.h"
+
+struct link;
+
+enum link_end {
+    LINK_FAILED,
+    LINK_REFUSED,  /* following it would lose transactions; that may pass */
+    LINK_DIVERGED, /* it contradicts the stored bytes */
+    LINK_DISK_FAULT,
+};
+
+struct link_handler {
+    void (*news)(void *arg, enum mirror_news news);
+    /* The mirror has ended or a timeline has begun, and the link goes on by itself. */
+    void (*interrupted)(void *arg);
+    void (*ended)(void *arg, enum link_end end, const struct error *cause); /* closes the link */
+    void *arg;
+    struct mirror_stats *stats;
+};
+
+/* The store must not be busy. `force` holds for one new timeline, and only until a proof holds. */
+MUST_CHECK struct link *link_start(struct relay *relay, const struct choice *choice, bool force,
+                                   struct link_handler handler);
+void link_close(struct link *link); /* NULL is fine */
+
+/* NULL unless it is mirroring. */
+const struct mirror *link_mirror(const struct link *link);
+bool link_has_reached_server(const struct link *link);
+bool link_is_forced(const struct link *link);
+/* The server, with the timeline of it that is mirrored if it is a relay. */
+struct origin link_origin(const struct link *link);

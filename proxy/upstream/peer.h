@@ -1,0 +1,50 @@
+/*
+ * A connection to a server that is or may become the primary, and what that server says of itself.
+ * Every connection asks for itself, since one address can lead to several servers.
+ */
+#pragma once
+
+#include "common/sql_client.h"
+#include "index/state.h"
+#include "index/timeline.h"
+
+/* A row of another binrelay's SHOW TIMELINES. `kept` and `hole` may be NULL. */
+struct peer_timeline {
+    bool has_files;
+    struct gtid_set *start, *end, *base, *kept, *hole;
+};
+
+struct facts {
+    struct origin origin; /* relay_timeline is the newest that it has */
+    bool is_read_only;
+    bool knows_semi_sync, has_semi_sync_on;
+    int64_t clock_ahead; /* seconds by which its clock is ahead of ours */
+    uint64_t asked_at_ms;
+
+    struct gtid_set *executed;  /* MariaDB: @@gtid_binlog_state */
+    struct gtid_set *slave_pos; /* MariaDB, else NULL */
+    struct gtid_set *purged;    /* MySQL, else NULL */
+    char *owned;                /* MySQL, else NULL */
+
+    struct peer_timeline *timelines; /* of a relay; timeline N is at N - 1 */
+    size_t timeline_count;
+};
+
+/* NULL if the server is no relay or has no such timeline. */
+const struct peer_timeline *facts_timeline(const struct facts *facts, uint32_t number);
+bool origin_is_same_server(const struct origin *a, const struct origin *b);
+
+struct peer;
+
+/*
+ * Logs in and asks. It fails, naming the remedy, on a server that cannot be mirrored. The caller
+ * closes the peer, also after a failure, and may do so inside `done`.
+ */
+MUST_CHECK struct peer *peer_open(struct event_base *loop, struct lane *lane,
+                                  const struct sql_login *login, done_fn *done, void *arg);
+/* Asks once more, and calls `done` once more. The facts stay as they are until then. */
+void peer_ask_again(struct peer *peer);
+void peer_close(struct peer *peer); /* NULL is fine */
+
+const struct facts *peer_facts(const struct peer *peer);
+struct sql_client *peer_client(const struct peer *peer);
