@@ -1,5 +1,6 @@
 #include "proxy/admin/tables.h"
 
 const struct command *const command_tables[] = {
+    failover_commands,
     NULL,
 };

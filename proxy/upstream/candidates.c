@@ -5,9 +5,7 @@
 #include "proxy/relay.h"
 #include "proxy/upstream/history.h"
 
-static const struct {
-    const char *statement, *receiver, *applier, *grant;
-} replica_status[FLAVOUR_COUNT] = {
+const struct replica_status_dialect replica_status_dialects[FLAVOUR_COUNT] = {
     [FLAVOUR_MARIADB] = {"SHOW ALL SLAVES STATUS", "Slave_IO_Running", "Slave_SQL_Running",
                          "SLAVE MONITOR"},
     [FLAVOUR_MYSQL] = {"SHOW REPLICA STATUS", "Replica_IO_Running", "Replica_SQL_Running",
@@ -50,8 +48,8 @@ static void on_status(void *arg, const struct sql_result *result, const struct e
     candidate->has_status = result;
     for (size_t row = 0; result && row < result->row_count; row++)
         candidate->is_replicating |=
-            !is_stopped(sql_named_value(result, row, replica_status[flavour].receiver)) ||
-            !is_stopped(sql_named_value(result, row, replica_status[flavour].applier));
+            !is_stopped(sql_named_value(result, row, replica_status_dialects[flavour].receiver)) ||
+            !is_stopped(sql_named_value(result, row, replica_status_dialects[flavour].applier));
     count_off(candidate, failure);
 }
 
@@ -64,7 +62,7 @@ static void on_facts(void *arg, const struct error *failure)
         return;
     }
     enum flavour flavour = peer_facts(candidate->peer)->origin.flavour;
-    sql_fetch(peer_client(candidate->peer), replica_status[flavour].statement,
+    sql_fetch(peer_client(candidate->peer), replica_status_dialects[flavour].statement,
               candidate->canvass->timeout_ms, on_status, candidate);
 }
 
@@ -111,7 +109,8 @@ static bool holds_all(const struct facts *facts, const struct gtid_set *needed, 
     if (facts->origin.flavour != gtid_set_flavour(needed))
         return fail(err, "is %s", flavour_name(facts->origin.flavour));
     struct gtid_set *theirs = history_of(facts), *lacking = history_lacking(needed, theirs);
-    bool has_all = gtid_set_is_empty(lacking) || fail(err, "lacks %s", gtid_set_brief(lacking).text);
+    bool has_all =
+        gtid_set_is_empty(lacking) || fail(err, "lacks %s", gtid_set_brief(lacking).text);
     gtid_set_free(lacking);
     gtid_set_free(theirs);
     return has_all;
@@ -123,14 +122,14 @@ static bool is_promoted(const struct candidate *candidate, const struct gtid_set
     const struct facts *facts = peer_facts(candidate->peer);
     if (!candidate->has_facts && !candidate->failure_code)
         return fail(err, "cannot be mirrored (see its log_bin and gtid_mode)");
-    if (!candidate->has_facts || (!candidate->has_status &&
-                                  candidate->failure_code != ERROR_PRIVILEGE_NEEDED))
+    if (!candidate->has_facts ||
+        (!candidate->has_status && candidate->failure_code != ERROR_PRIVILEGE_NEEDED))
         return fail(err, "does not answer (error %d)", candidate->failure_code);
     if (facts->is_read_only)
         return fail(err, "is read-only");
     if (!candidate->has_status)
         return fail(err, "does not show whether it replicates (GRANT %s to the relay's account)",
-                    replica_status[facts->origin.flavour].grant);
+                    replica_status_dialects[facts->origin.flavour].grant);
     if (candidate->is_replicating)
         return fail(err, "is still replicating");
     return holds_all(facts, needed, err);

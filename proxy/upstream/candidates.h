@@ -3,6 +3,12 @@
 
 #include "proxy/upstream/choice.h"
 
+/* How to see whether a server replicates: the statement, two of its columns, and its privilege. */
+struct replica_status_dialect {
+    const char *statement, *receiver, *applier, *grant;
+};
+extern const struct replica_status_dialect replica_status_dialects[FLAVOUR_COUNT];
+
 struct canvass;
 
 /* `done` is called when every server has answered or failed, and may close the canvass. */

@@ -11,7 +11,8 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
-/* One read of this size is a turn's budget. It stays in the processor's cache until it is stored. */
+/* One read of this size is a turn's budget. It stays in the processor's cache until it is stored.
+ */
 #define BLOCK_SIZE (256 * KIB)
 #define OUTPUT_MAX (64 * KIB)
 /* Allowed on top of two heartbeats, for a primary that is merely busy. */
@@ -297,7 +298,8 @@ struct dump *dump_start(struct event_base *loop, struct peer *peer,
         .input = {dump->block, dump->block},
     };
     struct buf setup = {0};
-    buf_put_text(&setup, "SET @master_binlog_checksum = 'CRC32', @source_binlog_checksum = 'CRC32'");
+    buf_put_text(&setup,
+                 "SET @master_binlog_checksum = 'CRC32', @source_binlog_checksum = 'CRC32'");
     if (request->relay_timeline)
         buf_printf(&setup, ", @binrelay_timeline = %" PRIu32, request->relay_timeline);
     if (request->identity) {

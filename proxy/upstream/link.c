@@ -5,7 +5,8 @@
  *   the same server:     resume: prove the last transaction, and mirror
  *     proof fails:       is our file there? yes: diverged. no: does its oldest file continue ours?
  *     it cannot read on: does its next file continue ours? then a crash has torn this one
- *   another server:      has it all that we hold? > find the file > look > begin a timeline > resume
+ *   another server:      has it all that we hold? > find the file > look > begin a timeline >
+ * resume
  *
  * So a timeline is only begun after a look at its first file has shown what that would lose, and
  * bytes are only ever appended after a proof on the same connection.
@@ -88,8 +89,9 @@ static void on_connected(void *arg, const struct error *failure)
     struct error err;
     if (link->has_origin && (!origin_is_same_server(origin, &link->origin) ||
                              origin->relay_timeline < link->origin.relay_timeline)) {
-        error_set(&err, CR_SERVER_LOST,
-                  "another server answered the next connection; the address must lead to one server");
+        error_set(
+            &err, CR_SERVER_LOST,
+            "another server answered the next connection; the address must lead to one server");
         end(link, LINK_FAILED, &err);
     } else if (origin->server_id == link->relay->config->server_id) {
         error_set(&err, 0, "it has the relay's own server_id, %" PRIu32 "; give the relay another",
@@ -242,7 +244,7 @@ static void start_afresh(struct link *link)
     struct gtid_set *position = NULL;
     struct error err;
     if (strcmp(from, START_FROM_LATEST) == 0) {
-        position = gtid_set_copy(facts->executed);
+        position = facts->origin.is_relay ? history_of(facts) : gtid_set_copy(facts->executed);
     } else if (strcmp(from, START_FROM_OLDEST) != 0) {
         position = gtid_set_parse(facts->origin.flavour, from, &err);
         if (!position) {

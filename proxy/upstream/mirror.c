@@ -175,7 +175,8 @@ static void gather(struct mirror *mirror, const struct piece *piece)
     enum parse_status status = file_head_take(&mirror->next, piece, &err);
     if (status == PARSE_NEED_MORE)
         return;
-    if (status == PARSE_OK && file_head_is_renamed(&mirror->next, store_newest_file(mirror->store))) {
+    if (status == PARSE_OK &&
+        file_head_is_renamed(&mirror->next, store_newest_file(mirror->store))) {
         end(mirror, MIRROR_RENAMED, NULL);
     } else if (status == PARSE_MALFORMED || !may_follow(mirror, &err)) {
         end(mirror, MIRROR_FAILED, &err);

@@ -39,8 +39,9 @@ enum mirror_news {
 };
 
 struct mirror_handler {
-    void (*news)(void *arg, enum mirror_news news);                          /* closes nothing */
-    void (*ended)(void *arg, enum mirror_end end, const struct error *cause); /* closes the mirror */
+    void (*news)(void *arg, enum mirror_news news); /* closes nothing */
+    void (*ended)(void *arg, enum mirror_end end,
+                  const struct error *cause); /* closes the mirror */
     void *arg;
     struct mirror_stats *stats;
 };

@@ -7,10 +7,19 @@
 #include <errmsg.h>
 
 /* Unlike a SELECT, this does not fail on the variables that a server lacks. */
-#define SETTINGS_QUERY                                                                         \
-    "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_id', 'server_uuid', "    \
-    "'log_bin', 'gtid_mode', 'gtid_domain_id', 'read_only', 'rpl_semi_sync_master_enabled', " \
-    "'rpl_semi_sync_source_enabled', 'binrelay_timeline')"
+#define SETTINGS_QUERY                                                                           \
+    "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_id', 'server_uuid', "      \
+    "'log_bin', 'gtid_mode', 'gtid_domain_id', 'read_only', 'rpl_semi_sync_master_enabled', "    \
+    "'rpl_semi_sync_source_enabled', 'binrelay_timeline', 'binlog_format', 'binlog_row_image', " \
+    "'binlog_row_metadata', 'gtid_strict_mode', 'group_replication_group_name')"
+
+const char *const noted_names[NOTED_COUNT] = {
+    [NOTED_FORMAT] = "binlog_format",
+    [NOTED_ROW_IMAGE] = "binlog_row_image",
+    [NOTED_ROW_METADATA] = "binlog_row_metadata",
+    [NOTED_STRICT_MODE] = "gtid_strict_mode",
+    [NOTED_GROUP] = "group_replication_group_name",
+};
 
 struct peer {
     struct sql_client *client;
@@ -199,6 +208,10 @@ static bool read_settings(struct facts *facts, const struct sql_result *result, 
     facts->knows_semi_sync = semi_sync && !facts->origin.is_relay;
     facts->has_semi_sync_on = facts->knows_semi_sync && is_on(semi_sync);
     facts->is_read_only = is_on(setting(result, "read_only"));
+    for (size_t i = 0; i < NOTED_COUNT; i++) {
+        const char *value = setting(result, noted_names[i]);
+        text_copy(facts->noted.of[i], sizeof facts->noted.of[i], value ? value : "");
+    }
     return true;
 }
 

@@ -14,12 +14,22 @@ struct peer_timeline {
     struct gtid_set *start, *end, *base, *kept, *hole;
 };
 
+/* Variables that the relay only passes on. */
+enum noted { NOTED_FORMAT, NOTED_ROW_IMAGE, NOTED_ROW_METADATA, NOTED_STRICT_MODE, NOTED_GROUP };
+#define NOTED_COUNT 5
+extern const char *const noted_names[NOTED_COUNT];
+
+struct noted_values {
+    char of[NOTED_COUNT][64]; /* "" for one that the server lacks */
+};
+
 struct facts {
     struct origin origin; /* relay_timeline is the newest that it has */
     bool is_read_only;
     bool knows_semi_sync, has_semi_sync_on;
     int64_t clock_ahead; /* seconds by which its clock is ahead of ours */
     uint64_t asked_at_ms;
+    struct noted_values noted;
 
     struct gtid_set *executed;  /* MariaDB: @@gtid_binlog_state */
     struct gtid_set *slave_pos; /* MariaDB, else NULL */

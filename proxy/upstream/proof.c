@@ -18,7 +18,8 @@ struct proof {
     void *arg;
     bool is_on_lane;
 
-    /* The worker's while it runs. A CRC would not do: over events that end in theirs it is fixed. */
+    /* The worker's while it runs. A CRC would not do: over events that end in theirs it is fixed.
+     */
     uint8_t *format;
     uint8_t digest[SHA256_DIGEST_LENGTH];
     EVP_MD_CTX *hash;
@@ -69,7 +70,8 @@ struct proof *proof_prepare(struct store *store, struct lane *lane, done_fn *don
     struct binlog_file *file = store_newest_file(store);
     if (!binlog_file_hold(file, err))
         return NULL;
-    /* With no transaction yet, or one beyond what a request can name, the whole file is compared. */
+    /* With no transaction yet, or one beyond what a request can name, the whole file is compared.
+     */
     uint64_t last = store_last_txn_start(store);
     bool is_whole = last <= file->header.end || last >= file->size || last > UINT32_MAX;
 
@@ -159,7 +161,8 @@ enum proof_status proof_take(struct proof *proof, struct piece *piece, struct er
         proof->has_format = is_same_format(proof, piece);
         if (proof->has_format)
             return PROOF_PENDING;
-        error_set(err, 0, "its %s is another file than the relay's of that name", proof->file->name);
+        error_set(err, 0, "its %s is another file than the relay's of that name",
+                  proof->file->name);
         return PROOF_FAILS;
     }
     if (piece->kind == PIECE_EVENTS && proof->has_format)

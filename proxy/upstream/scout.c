@@ -87,7 +87,8 @@ static bool gather(struct scout *scout, const struct piece *piece, struct error 
         return status == PARSE_NEED_MORE;
     const struct binlog_header *header = &scout->head.header;
     if (header->flavour != scout->facts->origin.flavour)
-        return fail(err, "its file %s was written by %s; purge that file, or set primary.start_from",
+        return fail(err,
+                    "its file %s was written by %s; purge that file, or set primary.start_from",
                     scout->head.name, flavour_name(header->flavour));
     scout->met = gtid_set_copy(header->opening);
     scout->base = scout->timeline ? gtid_set_copy(scout->timeline->base)

@@ -15,11 +15,12 @@ bool succession_check_holds_all(const struct gtid_set *ours, const struct facts 
     struct gtid_set *theirs = history_of(facts), *lacking = history_lacking(ours, theirs);
     bool holds_all = gtid_set_is_empty(lacking);
     if (!holds_all)
-        error_set(err, ERROR_BINLOG_FATAL,
-                  "refused, since it lacks transactions that the relay holds: %s (it has '%s'). Let "
-                  "it catch up by replicating from the relay, or give them up with START REPLICA "
-                  "FORCE",
-                  gtid_set_brief(lacking).text, gtid_set_brief(theirs).text);
+        error_set(
+            err, ERROR_BINLOG_FATAL,
+            "refused, since it lacks transactions that the relay holds: %s (it has '%s'). Let "
+            "it catch up by replicating from the relay, or give them up with START REPLICA "
+            "FORCE",
+            gtid_set_brief(lacking).text, gtid_set_brief(theirs).text);
     gtid_set_free(lacking);
     gtid_set_free(theirs);
     return holds_all;
@@ -69,11 +70,12 @@ static bool weigh(const struct gtid_set *ours, struct succession succession,
         gtid_set_free(theirs);
     }
     return !loss->hole || accepts_hole ||
-           fail_code(err, ERROR_BINLOG_FATAL,
-                     "refused, since it has purged transactions that the relay lacks: %s (the relay "
-                     "has '%s'). Fetch them first from a server or relay that still has them, or go "
-                     "on with a hole that no replica can cross, with START REPLICA FORCE",
-                     gtid_set_brief(loss->hole).text, gtid_set_brief(ours).text);
+           fail_code(
+               err, ERROR_BINLOG_FATAL,
+               "refused, since it has purged transactions that the relay lacks: %s (the relay "
+               "has '%s'). Fetch them first from a server or relay that still has them, or go "
+               "on with a hole that no replica can cross, with START REPLICA FORCE",
+               gtid_set_brief(loss->hole).text, gtid_set_brief(ours).text);
 }
 
 static void report(const struct store *store, const struct origin *origin, const char *file,

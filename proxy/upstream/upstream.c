@@ -43,6 +43,7 @@ struct upstream {
 
     bool has_mirrored, has_reached_mirror;
     bool primary_has_semi_sync, has_warned_of_semi_sync;
+    struct noted_values noted;
     struct mirror_stats stats;
     uint64_t reconnects;
 };
@@ -99,9 +100,8 @@ static void record_fault(struct upstream *upstream, enum link_end fault, struct 
         log_error("%s", cause.message);
 
     upstream->has_fault = true;
-    upstream->is_fault_in_mirror =
-        fault == LINK_DISK_FAULT ||
-        (upstream->has_reached_mirror && !sql_is_connection_failure(&cause));
+    upstream->is_fault_in_mirror = fault == LINK_DISK_FAULT || (upstream->has_reached_mirror &&
+                                                                !sql_is_connection_failure(&cause));
     upstream->fault = fault;
     upstream->cause = cause;
     upstream->failed_at = wall_ms() / 1000;
@@ -154,14 +154,16 @@ static void on_link_ended(void *arg, enum link_end why, const struct error *caus
     const struct primary_config *config = config_of(upstream);
     disconnect(upstream);
     record_fault(upstream, why, *cause);
-    upstream->retry_ms = MIN(MAX(2 * upstream->retry_ms, config->retry_min_ms), config->retry_max_ms);
+    upstream->retry_ms =
+        MIN(MAX(2 * upstream->retry_ms, config->retry_min_ms), config->retry_max_ms);
     /* Once a diverged primary has purged the evidence, a retry might take it for the old one. */
     if (why != LINK_DIVERGED)
         timer_start(upstream->retry, upstream->retry_ms);
 }
 
-static void check_semi_sync(struct upstream *upstream, const struct facts *facts)
+static void note_facts(struct upstream *upstream, const struct facts *facts)
 {
+    upstream->noted = facts->noted;
     upstream->primary_has_semi_sync = facts->has_semi_sync_on;
     bool is_missed = facts->has_semi_sync_on && !config_of(upstream)->semi_sync;
     if (is_missed && !upstream->has_warned_of_semi_sync)
@@ -176,7 +178,7 @@ static void on_primary_seen(void *arg)
     struct upstream *upstream = arg;
     const struct facts *facts = watched_facts(upstream);
     if (facts) {
-        check_semi_sync(upstream, facts);
+        note_facts(upstream, facts);
         if (gtid_position_covers(store_executed(upstream->relay->store), facts->executed))
             upstream->stats.lag_seconds = 0;
         /* Only a new dump can ask for what a plugin that was installed since then offers. */
@@ -203,7 +205,7 @@ static void begin_to_follow(struct upstream *upstream)
     upstream->is_forced = false;
     upstream->has_reached_mirror = true;
     upstream->reconnects += upstream->has_mirrored;
-    check_semi_sync(upstream, facts);
+    note_facts(upstream, facts);
     if (!upstream->has_mirrored)
         warn_of_encryption(upstream);
     upstream->has_mirrored = true;
@@ -338,7 +340,8 @@ static void on_poll(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
         upstream->troubled_since_ms = steady_ms();
     if (!upstream->canvass &&
         steady_ms() - upstream->troubled_since_ms >= config_of(upstream)->failover_grace_ms)
-        upstream->canvass = canvass_start(upstream->relay, &upstream->choice, on_canvassed, upstream);
+        upstream->canvass =
+            canvass_start(upstream->relay, &upstream->choice, on_canvassed, upstream);
 }
 
 /* Operations */
@@ -476,7 +479,9 @@ struct upstream_status upstream_status(const struct upstream *upstream)
         .uses_tls = mirror && sql_client_peer(peer_client(mirror_peer(mirror)))->tls_version[0],
         .heartbeat_ms = config->heartbeat_ms,
         .retry_ms = MAX(upstream->retry_ms, config->retry_min_ms),
-        .last_errno = upstream->cause.code ? upstream->cause.code : has_error ? ERROR_UNKNOWN : 0,
+        .last_errno = upstream->cause.code ? upstream->cause.code
+                      : has_error          ? ERROR_UNKNOWN
+                                           : 0,
         .last_error = upstream->last_error,
         .last_error_at = has_error ? upstream->failed_at : 0,
         .has_lag = mirror,
@@ -496,13 +501,14 @@ struct primary_view upstream_primary_view(const struct upstream *upstream)
 {
     const struct facts *facts = watched_facts(upstream);
     if (!facts || facts->origin.is_relay)
-        return (struct primary_view){.owned = ""};
+        return (struct primary_view){.owned = "", .group_name = ""};
     return (struct primary_view){
         .is_known = true,
         .executed = facts->executed,
         .slave_pos = facts->slave_pos,
         .purged = facts->purged,
         .owned = facts->owned ? facts->owned : "",
+        .group_name = facts->noted.of[NOTED_GROUP],
         .asked_at_ms = facts->asked_at_ms,
     };
 }
@@ -511,6 +517,15 @@ void upstream_refresh_view(struct upstream *upstream)
 {
     if (upstream->watch)
         watch_refresh(upstream->watch);
+}
+
+const char *upstream_primary_setting(const struct upstream *upstream, const char *name)
+{
+    for (size_t i = 0; i < NOTED_COUNT; i++) {
+        if (strcasecmp(name, noted_names[i]) == 0 && upstream->noted.of[i][0])
+            return upstream->noted.of[i];
+    }
+    return NULL;
 }
 
 const char *upstream_password(const struct upstream *upstream)

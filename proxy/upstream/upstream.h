@@ -81,6 +81,7 @@ struct primary_view {
     const struct gtid_set *slave_pos; /* MariaDB, else NULL */
     const struct gtid_set *purged;    /* MySQL, else NULL */
     const char *owned;                /* MySQL: @@GLOBAL.gtid_owned as it was given, else "" */
+    const char *group_name;           /* MySQL: @@group_replication_group_name, or "" */
     uint64_t asked_at_ms;             /* steady_ms when the query was sent */
 };
 /* It is asked about once a second. streams_primary_seen follows each answer or failure. */
@@ -88,5 +89,11 @@ struct primary_view upstream_primary_view(const struct upstream *upstream);
 /* Has it asked afresh, with a query that is sent after this call. Requests are coalesced. */
 void upstream_refresh_view(struct upstream *upstream);
 
-/* The account with which the relay logs in to its primary now. Borrowed as the status is. */
+/*
+ * The last value seen of the primary's binlog_format, binlog_row_image, binlog_row_metadata or
+ * gtid_strict_mode. NULL until it is known.
+ */
+const char *upstream_primary_setting(const struct upstream *upstream, const char *name);
+
+/* The password that goes with the status's user. Borrowed as the status is. */
 const char *upstream_password(const struct upstream *upstream);

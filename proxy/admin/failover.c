@@ -1,0 +1,307 @@
+/* The statements with which people and failover tools stop, start and re-point the relay. */
+#include "common/mem.h"
+#include "common/packet.h"
+#include "index/store.h"
+#include "proxy/admin/tables.h"
+#include "proxy/relay.h"
+#include "proxy/upstream/history.h"
+#include "proxy/upstream/upstream.h"
+
+#include <ctype.h>
+
+#define ERROR_NO_SUCH_CONNECTION 1617
+
+/* MariaDB's connection name and MySQL's channel. The relay has only the default one. */
+static bool check_connection(const char *name, struct error *err)
+{
+    return !*name ||
+           fail_code(err, ERROR_NO_SUCH_CONNECTION,
+                     "the relay has one connection to a primary, named '', and no '%s'", name);
+}
+
+static bool skip_connection_name(struct statement *statement, struct error *err)
+{
+    const char *name = "";
+    accept_string(statement, "a connection's name", &name);
+    return check_connection(name, err);
+}
+
+static bool expect_channel_and_end(struct statement *statement, struct error *err)
+{
+    const char *name = "";
+    if (accept_words(statement, "FOR CHANNEL") &&
+        !expect_string(statement, "a channel's name", &name, err))
+        return false;
+    return check_connection(name, err) && expect_end(statement, err);
+}
+
+/* The relay applies nothing, so only what is said of the I/O thread has an effect. */
+static bool accept_threads(struct statement *statement)
+{
+    bool names_io = false, names_sql = false;
+    do {
+        if (accept_words(statement, "IO_THREAD"))
+            names_io = true;
+        else if (accept_words(statement, "SQL_THREAD"))
+            names_sql = true;
+        else
+            break;
+    } while (accept_symbol(statement, ","));
+    return names_io || !names_sql;
+}
+
+static bool stop_replica(struct statement *statement, struct error *err)
+{
+    if (!skip_connection_name(statement, err))
+        return false;
+    bool means_link = accept_threads(statement);
+    if (!expect_channel_and_end(statement, err))
+        return false;
+    if (means_link)
+        upstream_stop(statement_relay(statement)->upstream, statement_done,
+                      statement_defer(statement));
+    return true;
+}
+
+static bool start_replica(struct statement *statement, struct error *err)
+{
+    if (!skip_connection_name(statement, err))
+        return false;
+    bool means_link = accept_threads(statement);
+    bool force = accept_words(statement, "FORCE");
+    if (!expect_channel_and_end(statement, err))
+        return false;
+    if (means_link)
+        upstream_resume(statement_relay(statement)->upstream, force, statement_done,
+                        statement_defer(statement));
+    return true;
+}
+
+/* CHANGE MASTER */
+
+static bool read_host(struct statement *statement, struct primary_change *change, struct error *err)
+{
+    if (!expect_string(statement, "a host", &change->host, err))
+        return false;
+    size_t length = strlen(change->host);
+    bool is_valid = length >= 1 && length <= HOST_MAX;
+    for (size_t i = 0; i < length; i++)
+        is_valid &= isalnum((unsigned char)change->host[i]) || strchr(".-_:%", change->host[i]);
+    return is_valid ||
+           fail_code(err, ERROR_WRONG_ARGUMENTS, "MASTER_HOST must be a host name or an address");
+}
+
+static bool read_port(struct statement *statement, struct primary_change *change, struct error *err)
+{
+    uint64_t port;
+    if (!expect_uint(statement, "a port", &port, err))
+        return false;
+    change->port = (uint16_t)port;
+    return (port >= 1 && port <= UINT16_MAX) ||
+           fail_code(err, ERROR_WRONG_ARGUMENTS, "MASTER_PORT must be from 1 to 65535");
+}
+
+static bool read_user(struct statement *statement, struct primary_change *change, struct error *err)
+{
+    return expect_string(statement, "a user", &change->user, err);
+}
+
+static bool read_password(struct statement *statement, struct primary_change *change,
+                          struct error *err)
+{
+    return expect_string(statement, "a password", &change->password, err);
+}
+
+static bool read_switch(struct statement *statement, bool *is_on, struct error *err)
+{
+    uint64_t value = 0;
+    bool is_read = expect_uint(statement, "0 or 1", &value, err);
+    *is_on = value != 0;
+    return is_read;
+}
+
+static bool read_ssl(struct statement *statement, struct primary_change *change, struct error *err)
+{
+    change->sets_tls = true;
+    return read_switch(statement, &change->requires_tls, err);
+}
+
+static bool refuse_position(struct statement *statement UNUSED,
+                            struct primary_change *change UNUSED, struct error *err)
+{
+    return fail_code(
+        err, ERROR_NOT_SUPPORTED,
+        "the relay finds its place on a new primary by GTID; give no file or position");
+}
+
+static bool read_use_gtid(struct statement *statement, struct primary_change *change,
+                          struct error *err)
+{
+    if (accept_words(statement, "NO"))
+        return refuse_position(statement, change, err);
+    return expect_words(statement, "CURRENT_POS|SLAVE_POS|REPLICA_POS", err);
+}
+
+static bool read_auto_position(struct statement *statement, struct primary_change *change,
+                               struct error *err)
+{
+    bool is_on;
+    return read_switch(statement, &is_on, err) &&
+           (is_on || refuse_position(statement, change, err));
+}
+
+static bool skip_number(struct statement *statement, struct primary_change *change UNUSED,
+                        struct error *err)
+{
+    double number;
+    return accept_real(statement, "a number", &number) || fail_syntax(statement, err);
+}
+
+static bool refuse_delay(struct statement *statement, struct primary_change *change UNUSED,
+                         struct error *err)
+{
+    bool is_on;
+    return read_switch(statement, &is_on, err) &&
+           (!is_on || fail_code(err, ERROR_NOT_SUPPORTED,
+                                "the relay cannot delay; set the delay on a replica"));
+}
+
+/* To accept these and do nothing would leave a link less protected than its owner believes. */
+static bool refuse_tls_detail(struct statement *statement, struct primary_change *change UNUSED,
+                              struct error *err)
+{
+    const char *text = "";
+    uint64_t number = 0;
+    if (!accept_string(statement, "a text", &text) &&
+        !expect_uint(statement, "a number", &number, err))
+        return false;
+    return (!*text && !number) ||
+           fail_code(err, ERROR_NOT_SUPPORTED,
+                     "certificates and their checks are set in the config file, under primary.tls");
+}
+
+static const struct {
+    const char *names;
+    bool (*read)(struct statement *statement, struct primary_change *change, struct error *err);
+} change_options[] = {
+    {"MASTER_HOST", read_host},
+    {"MASTER_PORT", read_port},
+    {"MASTER_USER", read_user},
+    {"MASTER_PASSWORD", read_password},
+    {"MASTER_SSL", read_ssl},
+    {"MASTER_USE_GTID", read_use_gtid},
+    {"MASTER_AUTO_POSITION", read_auto_position},
+    {"MASTER_CONNECT_RETRY|MASTER_RETRY_COUNT|MASTER_HEARTBEAT_PERIOD", skip_number},
+    {"GET_MASTER_PUBLIC_KEY|GET_SOURCE_PUBLIC_KEY", skip_number},
+    {"MASTER_DELAY", refuse_delay},
+    {"MASTER_LOG_FILE|MASTER_LOG_POS", refuse_position},
+    {"MASTER_SSL_CA|MASTER_SSL_CERT|MASTER_SSL_KEY|MASTER_SSL_VERIFY_SERVER_CERT",
+     refuse_tls_detail},
+};
+
+static bool read_option(struct statement *statement, struct primary_change *change,
+                        struct error *err)
+{
+    for (size_t i = 0; i < ARRAY_LEN(change_options); i++) {
+        if (accept_words(statement, change_options[i].names))
+            return expect_symbol(statement, "=", err) &&
+                   change_options[i].read(statement, change, err);
+    }
+    return fail_syntax(statement, err);
+}
+
+static bool change_master(struct statement *statement, struct error *err)
+{
+    struct primary_change change = {0};
+    if (!skip_connection_name(statement, err) || !expect_words(statement, "TO", err))
+        return false;
+    do {
+        if (!read_option(statement, &change, err))
+            return false;
+    } while (accept_symbol(statement, ","));
+    if (!expect_channel_and_end(statement, err))
+        return false;
+    if (!upstream_change_primary(statement_relay(statement)->upstream, &change, statement_done,
+                                 statement_defer(statement), err))
+        statement_done(statement, err);
+    return true;
+}
+
+static bool refuse_reset(struct statement *statement UNUSED, struct error *err)
+{
+    return fail_code(err, ERROR_NOT_SUPPORTED,
+                     "RESET is refused: the relay holds no tables and cannot be promoted, and its "
+                     "binlogs may be the only copy of a commit. Ban it from promotion in the "
+                     "failover tool; to follow another server, use CHANGE MASTER");
+}
+
+/* SHOW TIMELINES. A chained relay reads it, and relies on a row for every timeline, in order. */
+
+static void result_gtids(struct statement *statement, const struct gtid_set *set,
+                         char *(*format)(const struct gtid_set *))
+{
+    if (set)
+        result_take(statement, format(set));
+    else
+        result_null(statement);
+}
+
+static void put_timeline(struct statement *statement, const struct timeline *timeline)
+{
+    const struct binlog_file *first = timeline_first_file(timeline);
+    struct gtid_set *lost =
+        timeline->kept ? history_lacking(timeline->state, timeline->kept) : NULL;
+    result_uint(statement, timeline->number);
+    result_text(statement, address_format(&timeline->origin.address).text);
+    result_text(statement, first ? first->name : NULL);
+    result_text(statement, first ? timeline_last_file(timeline)->name : NULL);
+    result_gtids(statement, first ? first->header.opening : NULL, gtid_set_format);
+    result_gtids(statement, timeline->state, gtid_set_format);
+    result_uint(statement, timeline->origin.server_id);
+    result_gtids(statement, timeline->base, gtid_set_format_state);
+    result_gtids(statement, lost && !gtid_set_is_empty(lost) ? lost : NULL, gtid_set_format_state);
+    result_gtids(statement, timeline->kept, gtid_set_format_state);
+    result_gtids(statement, timeline->hole, gtid_set_format_state);
+    gtid_set_free(lost);
+}
+
+static bool more_timelines(struct statement *statement, void *cursor)
+{
+    uint32_t *number = cursor;
+    const struct timeline *timeline = store_timeline(statement_relay(statement)->store, ++*number);
+    if (timeline)
+        put_timeline(statement, timeline);
+    return timeline;
+}
+
+static bool show_timelines(struct statement *statement, struct error *err)
+{
+    static const struct heading columns[] = {
+        {"Timeline", VALUE_UINT},  {"Primary", VALUE_TEXT},    {"First_File", VALUE_TEXT},
+        {"Last_File", VALUE_TEXT}, {"Start_Gtid", VALUE_TEXT}, {"End_Gtid", VALUE_TEXT},
+        {"Server_Id", VALUE_UINT}, {"Base_Gtid", VALUE_TEXT},  {"Lost_Gtid", VALUE_TEXT},
+        {"Kept_Gtid", VALUE_TEXT}, {"Hole_Gtid", VALUE_TEXT},
+    };
+    if (!expect_filter(statement, err))
+        return false;
+    result_begin(statement, columns, ARRAY_LEN(columns));
+    result_continue(statement, more_timelines, free, xcalloc(1, sizeof(uint32_t)));
+    return true;
+}
+
+const struct command failover_commands[] = {
+    {"STOP [ALL] REPLICA|REPLICAS", NULL, ACCESS_ADMIN, true,
+     "Stops mirroring and acknowledging, also across a restart. Replicas are still served.",
+     stop_replica},
+    {"START [ALL] REPLICA|REPLICAS", "[FORCE]", ACCESS_ADMIN, true,
+     "Goes on mirroring. FORCE follows a primary that lacks or has purged transactions.",
+     start_replica},
+    {"CHANGE MASTER", "TO option = value, ...", ACCESS_ADMIN, true,
+     "Chooses another primary, by MASTER_HOST, MASTER_PORT, MASTER_USER and MASTER_PASSWORD.",
+     change_master},
+    {"RESET MASTER|REPLICA|BINARY", NULL, ACCESS_ADMIN, false,
+     "Is always refused, since the relay cannot be promoted.", refuse_reset},
+    {"SHOW TIMELINES", NULL, ACCESS_READ, false,
+     "Lists the primaries that were mirrored, and what a forced switch has lost.", show_timelines},
+    {0},
+};

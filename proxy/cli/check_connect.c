@@ -1,0 +1,136 @@
+/*
+ * --check --connect: logs in to the primary as the relay would, and names what it lacks. Its dump
+ * is a probe, so a relay that is running with the same file is not disturbed.
+ */
+#include "common/lane.h"
+#include "common/mem.h"
+#include "common/packet.h"
+#include "proxy/cli/cli.h"
+#include "proxy/upstream/candidates.h"
+#include "proxy/upstream/scout.h"
+
+#include <event2/event.h>
+#include <signal.h>
+#include <stdio.h>
+
+struct check {
+    const struct config *config;
+    struct event_base *loop;
+    struct lane *lane;
+    struct sql_login login;
+
+    struct peer *peer;
+    struct scout *scout;
+    bool is_answered, has_failed;
+    struct error err;
+};
+
+static void on_done(void *arg, const struct error *failure)
+{
+    struct check *check = arg;
+    check->is_answered = true;
+    check->has_failed = failure;
+    if (failure)
+        check->err = *failure;
+}
+
+static void on_result(void *arg, const struct sql_result *result UNUSED,
+                      const struct error *failure)
+{
+    on_done(arg, failure);
+}
+
+static void on_sighting(void *arg, const struct sighting *sighting, const struct error *failure)
+{
+    if (sighting && sighting->head && sighting->head->header.was_encrypted)
+        puts("  note: it encrypts its binlogs, but the relay stores them in plaintext");
+    on_done(arg, failure);
+}
+
+static bool await(struct check *check)
+{
+    for (check->is_answered = false; !check->is_answered;)
+        event_base_loop(check->loop, EVLOOP_ONCE);
+    return !check->has_failed;
+}
+
+static bool check_settings(struct check *check, const struct facts *facts)
+{
+    const struct sql_peer *session = sql_client_peer(peer_client(check->peer));
+    printf("%s: %s %s, server_id %u, %s\n", address_format(&check->login.address).text,
+           facts->origin.is_relay ? "a relay of" : flavour_name(facts->origin.flavour),
+           facts->origin.version, facts->origin.server_id,
+           session->tls_version[0] ? session->tls_version : "no TLS");
+    if (facts->has_semi_sync_on && !check->config->primary.semi_sync)
+        puts("  note: it has semi-sync on; set primary.semi_sync for the relay to acknowledge");
+    if (!facts->has_semi_sync_on && check->config->primary.semi_sync)
+        puts("  note: it has semi-sync off, so its commits do not wait for the relay");
+    return facts->origin.server_id != check->config->server_id ||
+           fail(&check->err, "it has the relay's own server_id; give the relay another");
+}
+
+static bool check_status_grant(struct check *check, enum flavour flavour)
+{
+    sql_fetch(peer_client(check->peer), replica_status_dialects[flavour].statement,
+              check->login.timeout_ms, on_result, check);
+    if (await(check))
+        return true;
+    if (check->err.code == ERROR_PRIVILEGE_NEEDED)
+        error_set(&check->err, 0, "to judge it as a candidate, GRANT %s ON *.* to the account",
+                  replica_status_dialects[flavour].grant);
+    return false;
+}
+
+static bool check_dump(struct check *check, const struct facts *facts)
+{
+    struct dump_request request = {
+        .file = "",
+        .offset = BINLOG_MAGIC_SIZE,
+        .relay_timeline = facts->origin.relay_timeline,
+        .timeout_ms = check->login.timeout_ms,
+    };
+    check->scout = scout_start(check->loop, check->peer, &request, on_sighting, check);
+    return await(check);
+}
+
+static bool check_server(struct check *check, const struct address *address, bool is_candidate)
+{
+    check->login.address = *address;
+    check->peer = peer_open(check->loop, check->lane, &check->login, on_done, check);
+    const struct facts *facts = peer_facts(check->peer);
+    bool is_fit = await(check) && check_settings(check, facts) &&
+                  (!is_candidate || check_status_grant(check, facts->origin.flavour)) &&
+                  check_dump(check, facts);
+    fflush(stdout);
+    if (!is_fit)
+        cli_complain("%s %s: %s", is_candidate ? "candidate" : "primary",
+                     address_format(address).text, check->err.message);
+    scout_close(check->scout);
+    peer_close(check->peer);
+    check->scout = NULL;
+    return is_fit;
+}
+
+int cli_check_connect(const struct config *config)
+{
+    const struct primary_config *primary = &config->primary;
+    struct tls_options tls;
+    struct check check = {
+        .config = config,
+        .loop = must_exist(event_base_new()),
+        .login = choice_login(&(struct choice){0}, primary, &tls),
+    };
+    signal(SIGPIPE, SIG_IGN);
+    check.lane = lane_new(check.loop, "login", 1, &check.err);
+    if (!check.lane)
+        cli_complain("%s", check.err.message);
+
+    bool is_fit = check.lane && check_server(&check, &primary->address, false);
+    for (size_t i = 0; check.lane && i < primary->candidates.count; i++)
+        is_fit &= check_server(&check, &primary->candidates.items[i], true);
+    if (is_fit)
+        puts("The relay can mirror the primary.");
+    lane_free(check.lane);
+    event_base_free(check.loop);
+    return is_fit ? EXIT_SUCCESS : EXIT_FAILURE;
+}
