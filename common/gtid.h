@@ -91,6 +91,8 @@ struct gtid_cursor {
 };
 bool gtid_set_next(const struct gtid_set *set, struct gtid_cursor *cursor,
                    struct gtid_range *range);
+/* MySQL only: whether the set has any number from `first` up to that of `last`. */
+bool gtid_set_has_any(const struct gtid_set *set, const struct gtid *last, uint64_t first);
 /* MariaDB only. False if the set has no such entry. */
 bool gtid_set_find_server(const struct gtid_set *set, uint32_t domain, uint32_t server_id,
                           struct gtid_range *range);

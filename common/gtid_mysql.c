@@ -113,6 +113,17 @@ static bool has(const struct gtid_source *source, const struct gtid *gtid)
     return has_interval(source, (struct gtid_interval){gtid->number, gtid->number});
 }
 
+bool gtid_set_has_any(const struct gtid_set *set, const struct gtid *last, uint64_t first)
+{
+    struct source_key key = key_of(last);
+    const struct gtid_source *source =
+        set->flavour == FLAVOUR_MYSQL ? gtid_find_source(set, &key) : NULL;
+    if (!source)
+        return false;
+    size_t index = search_interval(source, first);
+    return index < source->count && source->intervals[index].first <= last->number;
+}
+
 static bool covers(const struct gtid_source *source, const struct gtid_source *other)
 {
     /* The newest numbers are the likeliest to be missing. */

@@ -5,6 +5,7 @@
 #include "config/config.h"
 #include "index/sparse.h"
 #include "proxy/folder.h"
+#include "proxy/gaps.h"
 #include "proxy/stream/stream.h"
 #include "proxy/upstream/upstream.h"
 #include "proxy/wire/listener.h"
@@ -51,6 +52,7 @@ static bool open_data(struct relay *relay, struct error *err)
 /* The listener comes last, so that "listening on" means ready. */
 static bool start_parts(struct relay *relay, struct error *err)
 {
+    relay->gaps = gaps_start(relay);
     relay->streams = streams_new(relay);
     return (relay->upstream = upstream_start(relay, err)) &&
            (relay->listener = listener_start(relay, err));
@@ -105,6 +107,7 @@ static void close_data(struct relay *relay)
         lane_drain(relay->lanes.read); /* abandoned reads still hold files */
     if (relay->index)
         sparse_close(relay->index);
+    gaps_free(relay->gaps);
     store_close(relay->store);
     if (relay->state)
         state_close(relay->state);

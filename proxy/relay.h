@@ -19,6 +19,7 @@ struct relay {
     struct state *state;
     struct store *store;
     struct sparse *index;
+    struct gaps *gaps;
     struct upstream *upstream;
     struct streams *streams;
     struct listener *listener;

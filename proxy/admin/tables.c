@@ -2,5 +2,6 @@
 
 const struct command *const command_tables[] = {
     failover_commands,
+    gap_commands,
     NULL,
 };

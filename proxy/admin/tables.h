@@ -6,3 +6,4 @@
 /* In the order of HELP. Ends in NULL. */
 extern const struct command *const command_tables[];
 extern const struct command failover_commands[];
+extern const struct command gap_commands[];
