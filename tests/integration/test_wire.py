@@ -1,0 +1,229 @@
+"""The relay's ports and admin socket: packets, commands, answers and `binrelay admin`."""
+
+import json
+import os
+import pty
+import socket
+import stat
+import struct
+import subprocess
+
+import pytest
+
+from harness import HOST, TIMEOUT, Session, SqlError, binrelay_path, wait_until
+from harness.raw_client import AdminSocket, RawClient
+
+ENDLESS_WAIT = "SELECT MASTER_GTID_WAIT('7-7-7')"
+pytestmark = pytest.mark.usefixtures("flavour")
+once = pytest.mark.only("mariadb")
+
+
+@pytest.fixture(scope="module")
+def shared(module_lab):
+    primary = module_lab.server()
+    primary.write(3000)
+    return module_lab.relay(primary).wait_caught_up(primary)
+
+
+@pytest.fixture
+def client(lab, shared):
+    return lab.own(RawClient(shared.port)).log_in()
+
+
+def refusal(function, *arguments):
+    with pytest.raises(SqlError) as caught:
+        function(*arguments)
+    return caught.value.args
+
+
+def commands_by_id(relay):
+    return {row["Id"]: row["Command"] for row in relay.rows("SHOW PROCESSLIST")}
+
+
+def start_endless_wait(relay, client):
+    client.sequence = 0
+    client.send(b"\x03" + ENDLESS_WAIT.encode())
+    wait_until(lambda: commands_by_id(relay)[client.id] == "Query", "the wait to begin")
+
+
+def test_the_greeting_is_the_flavours(shared, client):
+    prefix = {"mariadb": "5.5.5-", "mysql": ""}[shared.flavour]
+    assert client.version == prefix + shared.value("SELECT VERSION()")
+    assert client.version.startswith(prefix + shared.installation.version)
+
+
+@once
+def test_small_commands(client):
+    assert client.command(b"\x0e")[0] == 0
+    assert client.command(b"\x02any")[0] == 0
+    assert client.command(b"\x09").startswith(b"Uptime: ")
+    assert client.command(b"\x1b\x01\x00")[0] == 0xfe
+    client.sequence = 0
+    client.send(b"\x01")
+    client.assert_closed()
+
+
+@once
+def test_reset_forgets_variables(lab, shared):
+    session = lab.own(shared.connect())
+    session.sql("SET @a = 1")
+    session._execute_command(0x1f, b"")
+    session._read_ok_packet()
+    assert session.value("SELECT @a") is None
+
+
+@once
+@pytest.mark.parametrize("packet, code, words", [
+    (b"\x04t\0", 1047, "Field List"), (b"\x11repl\0", 1047, "Change user"),
+    (b"\x16SELECT 1", 1295, "Prepare"), (b"\xfa", 1047, "0xfa"), (b"", 1047, "0x00"),
+    (b"\x15\x01", 1835, "cut short"), (b"\x0c", 1094, "Unknown thread"), (b"\x1b", 1047, "option")])
+def test_a_bad_command_is_named_and_the_connection_lives(client, packet, code, words):
+    got, message = refusal(client.command, packet)
+    assert got == code and words in message
+    assert client.command(b"\x0e")[0] == 0
+
+
+@once
+def test_requests_may_come_in_pieces_or_together(client):
+    ping, close_statement = b"\x01\0\0\0\x0e", b"\x05\0\0\0\x19\x01\0\0\0"
+    client.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    for byte in ping:
+        client.socket.send(bytes([byte]))
+    client.socket.sendall((close_statement + ping) * 200)
+    assert [client.receive()[0] for _ in range(201)] == [0] * 201
+    assert client.command(b"\x09").startswith(b"Uptime")
+
+
+@once
+def test_a_request_past_the_limit_gets_its_error(client):
+    code, message = refusal(client.command, b"\x03" + bytes(9 << 20))
+    assert code == 1153 and "8388608" in message
+    client.assert_closed()
+
+
+@pytest.mark.only("mysql")
+def test_a_dump_request_may_hold_100000_intervals(lab, shared):
+    holes = "11111111-1111-1111-1111-111111111111:" + ":".join(map(str, range(1, 200_000, 2)))
+    events = lab.dump(shared).request_gtid(holes).read_all()
+    assert sum(1 for event in events if event.gtid) == 3002
+
+
+@once
+def test_a_waiting_statement_can_be_interrupted_killed_or_left(lab, shared, client):
+    start_endless_wait(shared, client)
+    shared.sql(f"KILL QUERY {client.id}")
+    assert refusal(client.receive)[0] == 1317
+
+    start_endless_wait(shared, client)
+    other = lab.own(RawClient(shared.port)).log_in()
+    assert other.command(struct.pack("<BI", 0x0c, client.id))[0] == 0
+    client.assert_closed()
+
+    start_endless_wait(shared, other)
+    other.close()
+    wait_until(lambda: other.id not in commands_by_id(shared), "the session to go")
+
+
+@once
+def test_a_client_that_is_idle_or_does_not_read_is_closed(lab):
+    relay = lab.relay(lab.port(), {"limits.idle_timeout": "1s", "limits.write_timeout": "200ms"})
+    idle = lab.own(RawClient(relay.port)).log_in()
+    deaf = lab.own(AdminSocket(relay))
+    deaf.socket.sendall(b"SHOW HELP\n" * 1000)
+    relay.wait_for_log("admin socket: limits.write_timeout has passed")
+    idle.assert_closed()
+    relay.wait_for_log("limits.idle_timeout has passed")
+
+
+@once
+def test_several_addresses_and_ipv6(lab):
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+        second = "::1"
+    except OSError:
+        second = "127.0.0.2"
+    relay = lab.relay(lab.port(), start=False)
+    shown = f"[{second}]" if ":" in second else second
+    relay.configure({"listen": [relay.address, f"{shown}:{relay.port}"]})
+    relay.start()
+    for host in (HOST, second):
+        assert lab.own(Session(relay.port, host=host)).value("SELECT 1") == 1
+
+
+@once
+def test_a_taken_address_stops_the_start(lab, shared):
+    relay = lab.relay(lab.port(), start=False)
+    relay.configure({"listen": [relay.address, shared.address]})
+    assert relay.start(wait=False).wait_for_exit() != 0
+    assert f"cannot listen on {shared.address}" in relay.log() and "in use" in relay.log()
+    assert "listening on" not in relay.log()
+
+
+# The admin socket
+
+
+@once
+def test_plain_text_answers(shared):
+    answers = AdminSocket(shared).converse(
+        "SELECT 1 AS a, NULL AS b, 'x\\ty\\n' AS c;\r\n\n  \nSET @a = ''\nnonsense\nSELECT @a AS a")
+    rows, ok, error, empty, rest = answers.split("\n\n")
+    assert (rows, ok, empty, rest) == ("a\tb\tc\n1\tNULL\tx\\ty\\n", "OK", "a\n''", "")
+    assert error.startswith("ERROR 1064: ")
+
+
+@once
+def test_json_answers(shared):
+    request = json.dumps({"statement": "SELECT -1 AS a,\n'1' AS b, NULL AS c"})
+    lines = AdminSocket(shared).converse(request + "\n{broken\n").splitlines()
+    *result, error = map(json.loads, lines)
+    assert result == [{"columns": ["a", "b", "c"]}, [-1, "1", None], {"ok": True}]
+    assert error["error"]["code"] == 1835
+
+
+@once
+def test_a_half_closed_client_gets_late_and_long_answers(shared):
+    late, listing, _ = AdminSocket(shared).converse(
+        "SELECT MASTER_GTID_WAIT('7-7-7', 0.4) AS late\nSHOW BINLOG EVENTS\n").split("\n\n")
+    assert late == "late\n-1"
+    assert listing.count("\n") == len(shared.sql("SHOW BINLOG EVENTS")) > 15000
+
+
+@once
+def test_a_long_data_dir_and_a_stale_socket(lab):
+    relay = lab.relay(lab.port(), {"data_dir": "/".join(["deep" * 10] * 4)})
+    relay.kill()
+    assert stat.S_ISSOCK(relay.admin_socket.stat().st_mode)
+    assert "not running" in relay.command("admin", "SELECT 1").stderr
+    assert relay.start().command("admin", "SELECT 1 AS a").stdout == "a\n1\n"
+    relay.stop()
+    assert not relay.admin_socket.exists()
+
+
+@once
+def test_binrelay_admin(shared):
+    def admin(*arguments):
+        result = shared.command("admin", *arguments)
+        return result.returncode, result.stdout
+
+    select = "SELECT 1.5 AS n, -- a comment\n 'é\\\\' AS t"
+    assert admin(select) == (0, "n\tt\n1.5\té\\\\\n")
+    assert admin("--raw", select) == (0, "1.5\té\\\n")
+    assert json.loads(admin("--json", select)[1]) == [{"n": 1.5, "t": "é\\"}]
+    assert json.loads(admin("--json", "SHOW WARNINGS")[1]) == []
+    assert admin("SET @a = 1") == (0, "OK\n")
+    assert admin() == admin("SHOW", "HELP") == (2, "")
+    failed = shared.command("admin", "nonsense")
+    assert (failed.returncode, failed.stdout) == (1, "") and "ERROR 1064" in failed.stderr
+
+
+@once
+def test_binrelay_admin_aligns_columns_on_a_terminal(shared):
+    ours, theirs = pty.openpty()
+    subprocess.run([binrelay_path(), "admin", "--config", shared.config_path,
+                    "SELECT 'long value' AS a, 2 AS b"], stdout=theirs, check=True, timeout=TIMEOUT)
+    shown = b""
+    while shown.count(b"\n") < 2:
+        shown += os.read(ours, 1000)
+    os.close(ours)
+    os.close(theirs)
+    assert shown.decode().splitlines() == ["a           b", "long value  2"]
