@@ -1,8 +1,8 @@
 /* The statements that ask the sparse index, or ask about it. */
 #include "proxy/admin/tables.h"
 
-#include "common/clock.h"
 #include "index/locate.h"
+#include "proxy/admin/time_argument.h"
 #include "proxy/relay.h"
 
 static void answer_location(void *statement, const struct located *found,
@@ -43,14 +43,6 @@ static bool run_locate_gtid(struct statement *statement, struct error *err)
         statement, cancel_lookup,
         locate_gtid(relay->index, &gtid, answer_location, statement_defer(statement)));
     return true;
-}
-
-bool expect_time(struct statement *statement, int64_t *seconds, struct error *err)
-{
-    const char *text;
-    return expect_value(statement, "a time in UTC", &text, err) &&
-           (utc_parse(text, seconds) ||
-            fail(err, "'%.80s' is not a time; write it in UTC, as in '2026-01-31 23:59:59'", text));
 }
 
 static bool run_locate_time(struct statement *statement, struct error *err)
