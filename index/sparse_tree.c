@@ -103,19 +103,12 @@ void tree_add(struct tree *tree, const struct txn *txn)
 {
     assert(txn->start == tree->end);
     struct open_node *leaf = &tree->levels[0];
-    struct span *span = &leaf->node.span;
     if (leaf->children == 0)
         begin_node(tree, 0, txn->start);
     leaf->children++;
-    if (txn->has_gtid)
-        gtid_set_add(leaf->gtids, &txn->gtid);
-    else
-        span->has_others = true;
-    span->end = tree->end = txn->end;
-    span->latest_time = MAX(span->latest_time, txn->time);
-    leaf->node.last_size = txn->last_size;
-    leaf->node.last_stamp = txn->last_stamp;
-    if (span->end - span->start >= tree->span_size)
+    node_add_txn(&leaf->node, leaf->gtids, txn);
+    tree->end = txn->end;
+    if (txn->end - leaf->node.span.start >= tree->span_size)
         close_node(tree, 0);
 }
 

@@ -1,0 +1,50 @@
+/* binrelay verify DATA_DIR */
+#include "proxy/cli/cli.h"
+
+#include "index/verify.h"
+
+#include <getopt.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static void print_damage(void *progress, const char *message)
+{
+    progress_clear(progress);
+    cli_complain("%s", message);
+}
+
+static void show_progress(void *progress, uint64_t done, uint64_t total)
+{
+    progress_show(progress, "Verifying", done, total);
+}
+
+int cli_verify(int argc, char **argv)
+{
+    static const struct option no_options[] = {{0}};
+    int option = getopt_long(argc, argv, ":", no_options, NULL);
+    if (option != -1)
+        return cli_option_error("verify", option, argv);
+    if (argc - optind != 1)
+        return cli_usage_error("verify", "give one data folder");
+
+    struct progress progress = {0};
+    struct verify_totals totals;
+    struct error err;
+    bool ok = verify_folder(argv[optind],
+                            (struct verify_listener){print_damage, show_progress, &progress},
+                            &totals, &err);
+    progress_clear(&progress);
+    if (!ok) {
+        cli_complain("cannot verify %s: %s", argv[optind], err.message);
+        return EXIT_FAILURE;
+    }
+    printf("Checked %" PRIu64 " files, %" PRIu64 " bytes, %" PRIu64 " transactions and %" PRIu64
+           " index records: ",
+           totals.files, totals.bytes, totals.transactions, totals.index_records);
+    if (totals.damages)
+        printf("damage in %" PRIu64 " place%s.\n", totals.damages, totals.damages == 1 ? "" : "s");
+    else
+        puts("no damage.");
+    return totals.damages ? EXIT_FAILURE : EXIT_SUCCESS;
+}
