@@ -190,7 +190,9 @@ static bool export_file(struct exporter *exporter, struct binlog_file *file, str
                     file->path);
     gtid_set_free(exporter->state);
     exporter->state = gtid_set_copy(file->header.opening);
-    history_add_missing(exporter->passed, exporter->state);
+    /* A lost GTID does not count as passed: the next primary may have used it again. */
+    if (!file->timeline->kept || gtid_set_covers(file->timeline->kept, exporter->state))
+        history_add_missing(exporter->passed, exporter->state);
     exporter->has_ended = has_reached_to(exporter);
     bool ok = read_file(exporter, file, err);
     binlog_file_release(file);

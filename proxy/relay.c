@@ -6,6 +6,7 @@
 #include "index/sparse.h"
 #include "proxy/folder.h"
 #include "proxy/gaps.h"
+#include "proxy/retention.h"
 #include "proxy/stream/stream.h"
 #include "proxy/upstream/upstream.h"
 #include "proxy/wire/listener.h"
@@ -55,6 +56,7 @@ static bool start_parts(struct relay *relay, struct error *err)
     relay->gaps = gaps_start(relay);
     relay->streams = streams_new(relay);
     return (relay->upstream = upstream_start(relay, err)) &&
+           (relay->retention = retention_start(relay, err)) &&
            (relay->listener = listener_start(relay, err));
 }
 
@@ -94,6 +96,7 @@ static void stop_parts(struct relay *relay)
 {
     listener_free(relay->listener);
     relay->listener = NULL;
+    retention_free(relay->retention);
     if (relay->store)
         store_drain(relay->store);
     if (relay->upstream)

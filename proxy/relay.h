@@ -22,6 +22,7 @@ struct relay {
     struct gaps *gaps;
     struct upstream *upstream;
     struct streams *streams;
+    struct retention *retention;
     struct listener *listener;
 };
 

@@ -3,5 +3,7 @@
 const struct command *const command_tables[] = {
     failover_commands,
     gap_commands,
+    index_commands,
+    retention_commands,
     NULL,
 };

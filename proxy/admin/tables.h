@@ -7,3 +7,5 @@
 extern const struct command *const command_tables[];
 extern const struct command failover_commands[];
 extern const struct command gap_commands[];
+extern const struct command index_commands[];
+extern const struct command retention_commands[];
