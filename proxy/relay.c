@@ -7,6 +7,7 @@
 #include "proxy/folder.h"
 #include "proxy/gaps.h"
 #include "proxy/retention.h"
+#include "proxy/metrics/endpoint.h"
 #include "proxy/stream/stream.h"
 #include "proxy/upstream/upstream.h"
 #include "proxy/wire/listener.h"
@@ -57,6 +58,7 @@ static bool start_parts(struct relay *relay, struct error *err)
     relay->streams = streams_new(relay);
     return (relay->upstream = upstream_start(relay, err)) &&
            (relay->retention = retention_start(relay, err)) &&
+           (relay->metrics = metrics_start(relay, err)) &&
            (relay->listener = listener_start(relay, err));
 }
 
@@ -94,6 +96,7 @@ void relay_request_stop(struct relay *relay)
 
 static void stop_parts(struct relay *relay)
 {
+    metrics_free(relay->metrics);
     listener_free(relay->listener);
     relay->listener = NULL;
     retention_free(relay->retention);

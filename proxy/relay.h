@@ -13,6 +13,7 @@ struct relay {
     int64_t started_at_ms;
     int folder_lock;
     bool is_stopping;
+    bool last_reload_failed;
     struct histogram turn_time; /* CPU time of each turn of the loop */
     char version[160];
 
@@ -23,6 +24,7 @@ struct relay {
     struct upstream *upstream;
     struct streams *streams;
     struct retention *retention;
+    struct metrics *metrics;
     struct listener *listener;
 };
 

@@ -56,6 +56,7 @@ bool relay_reload(struct relay *relay, struct buf *report, struct error *err)
 {
     struct buf changes = {0};
     bool ok = switch_config(relay, &changes, err);
+    relay->last_reload_failed = !ok;
     if (ok) {
         log_changes(relay->config->path, buf_text(&changes));
         buf_put_text(report, buf_text(&changes));

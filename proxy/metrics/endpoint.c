@@ -1,0 +1,185 @@
+#include "proxy/metrics/endpoint.h"
+
+#include "common/clock.h"
+#include "common/mem.h"
+#include "config/config.h"
+#include "proxy/metrics/metric.h"
+#include "proxy/relay.h"
+#include "proxy/upstream/upstream.h"
+#include "proxy/wire/sockets.h"
+
+#include <errno.h>
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/event.h>
+#include <event2/http.h>
+#include <event2/listener.h>
+#include <string.h>
+
+#define VISITS_MAX 32
+#define VISIT_TIME_MS 10000
+#define REQUEST_SIZE_MAX (8 * KIB)
+
+/*
+ * One connection, for one request. evhttp caps neither their number nor their whole time, so each
+ * gets a slot that holds a reference to its stream, and through that can end it.
+ */
+struct visit {
+    struct bufferevent *stream; /* NULL while the slot is free */
+    struct event *deadline;
+    uint64_t began_us;
+};
+
+struct metrics {
+    struct relay *relay;
+    struct evhttp *http;
+    struct visit visits[VISITS_MAX];
+};
+
+/* evhttp clears a stream's callbacks when it is done with it. */
+static bool visit_is_open(const struct visit *visit)
+{
+    bufferevent_event_cb on_event = NULL;
+    if (visit->stream)
+        bufferevent_getcb(visit->stream, NULL, NULL, &on_event, NULL);
+    return on_event != NULL;
+}
+
+static void visit_end(struct visit *visit)
+{
+    if (visit_is_open(visit))
+        bufferevent_trigger_event(visit->stream, BEV_EVENT_TIMEOUT | BEV_EVENT_READING, 0);
+    if (visit->stream)
+        bufferevent_decref(visit->stream);
+    visit->stream = NULL;
+}
+
+static void on_deadline(UNUSED evutil_socket_t fd, UNUSED short what, void *visit)
+{
+    visit_end(visit);
+}
+
+/* The oldest connection makes room, so that idle ones cannot lock a scraper out. */
+static struct bufferevent *on_connection(struct event_base *loop, void *arg)
+{
+    struct metrics *metrics = arg;
+    struct visit *visit = &metrics->visits[0];
+    for (size_t i = 1; i < VISITS_MAX && visit_is_open(visit); i++) {
+        struct visit *other = &metrics->visits[i];
+        if (!visit_is_open(other) || other->began_us < visit->began_us)
+            visit = other;
+    }
+    visit_end(visit);
+    visit->stream = must_exist(bufferevent_socket_new(loop, -1, BEV_OPT_CLOSE_ON_FREE));
+    visit->began_us = steady_us();
+    bufferevent_incref(visit->stream);
+    bufferevent_setwatermark(visit->stream, EV_READ, 0, 2 * REQUEST_SIZE_MAX);
+    timer_start(visit->deadline, VISIT_TIME_MS);
+    return visit->stream;
+}
+
+static void resume_accepting(UNUSED evutil_socket_t fd, UNUSED short what, void *socket)
+{
+    evconnlistener_enable(socket);
+}
+
+/* Out of descriptors the socket stays readable, and the loop would spin. */
+static void on_accept_failure(struct evconnlistener *socket, UNUSED void *arg)
+{
+    log_warning("cannot accept a connection on metrics.listen: %s", strerror(errno));
+    evconnlistener_disable(socket);
+    event_base_once(evconnlistener_get_base(socket), -1, EV_TIMEOUT, resume_accepting, socket,
+                    &(struct timeval){.tv_sec = 1});
+}
+
+static int write_readiness(const struct relay *relay, struct buf *body)
+{
+    struct upstream_status status = upstream_status(relay->upstream);
+    bool owes_acks = status.is_mirroring && status.wants_semi_sync && status.is_semi_sync_missed;
+    bool is_ready = status.is_mirroring && !owes_acks;
+    buf_printf(body, "%s\nprimary: %s\nstate: %s\n", is_ready ? "ready" : "not ready",
+               address_format(&status.address).text, status.state);
+    if (owes_acks)
+        buf_put_text(body, "commits are not acknowledged, though primary.semi_sync is true\n");
+    if (*status.last_error)
+        buf_printf(body, "error: %s\n", status.last_error);
+    return is_ready ? HTTP_OK : HTTP_SERVUNAVAIL;
+}
+
+static void on_request(struct evhttp_request *request, void *arg)
+{
+    const struct relay *relay = ((struct metrics *)arg)->relay;
+    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
+    const char *type = "text/plain; charset=utf-8";
+    struct buf body = {0};
+    int status = HTTP_OK;
+    if (path && strcmp(path, "/metrics") == 0) {
+        type = "text/plain; version=0.0.4; charset=utf-8";
+        metrics_write(relay, &body);
+    } else if (path && strcmp(path, "/healthz") == 0) {
+        buf_put_text(&body, "alive\n");
+    } else if (path && strcmp(path, "/readyz") == 0) {
+        status = write_readiness(relay, &body);
+    } else {
+        status = HTTP_NOTFOUND;
+        buf_put_text(&body, "not found: try /metrics, /healthz or /readyz\n");
+    }
+    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+    evhttp_add_header(headers, "Content-Type", type);
+    evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
+    evhttp_add_header(headers, "Connection", "close");
+    if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
+        evbuffer_add(evhttp_request_get_output_buffer(request), body.data, body.len);
+    evhttp_send_reply(request, status, NULL, NULL);
+    buf_free(&body);
+}
+
+static bool bind_endpoint(struct metrics *metrics, const struct address *address, struct error *err)
+{
+    int fds[SOCKETS_PER_ADDRESS];
+    size_t count = sockets_listen(address, fds, err);
+    if (!count)
+        return fail_wrap(err, "metrics.listen");
+    for (size_t i = 0; i < count; i++) {
+        struct evconnlistener *socket = must_exist(
+            evconnlistener_new(metrics->relay->loop, NULL, NULL,
+                               LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fds[i]));
+        evconnlistener_set_error_cb(socket, on_accept_failure);
+        UNUSED void *owned_by_http = must_exist(evhttp_bind_listener(metrics->http, socket));
+    }
+    log_info("serving metrics on http://%s/metrics", address_format(address).text);
+    return true;
+}
+
+struct metrics *metrics_start(struct relay *relay, struct error *err)
+{
+    struct metrics *metrics = xcalloc(1, sizeof *metrics);
+    metrics->relay = relay;
+    for (size_t i = 0; i < VISITS_MAX; i++)
+        metrics->visits[i].deadline =
+            must_exist(evtimer_new(relay->loop, on_deadline, &metrics->visits[i]));
+    metrics->http = must_exist(evhttp_new(relay->loop));
+    evhttp_set_allowed_methods(metrics->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
+    evhttp_set_max_headers_size(metrics->http, REQUEST_SIZE_MAX);
+    evhttp_set_max_body_size(metrics->http, 0);
+    evhttp_set_bevcb(metrics->http, on_connection, metrics);
+    evhttp_set_gencb(metrics->http, on_request, metrics);
+
+    const struct address *address = &relay->config->metrics.listen;
+    if (!address->port || bind_endpoint(metrics, address, err))
+        return metrics;
+    metrics_free(metrics);
+    return NULL;
+}
+
+void metrics_free(struct metrics *metrics)
+{
+    if (!metrics)
+        return;
+    evhttp_free(metrics->http);
+    for (size_t i = 0; i < VISITS_MAX; i++) {
+        visit_end(&metrics->visits[i]);
+        event_free(metrics->visits[i].deadline);
+    }
+    free(metrics);
+}

@@ -1,0 +1,82 @@
+#include "proxy/metrics/metric.h"
+
+#include "proxy/relay.h"
+#include "proxy/stream/stream.h"
+#include "proxy/wire/listener.h"
+#include "proxy/wire/session.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static void label_number(struct samples *out, const char *name, uint32_t number)
+{
+    char text[16];
+    snprintf(text, sizeof text, "%" PRIu32, number);
+    sample_label(out, name, text);
+}
+
+/* Binlog tools share a server id, so only the connection's id keeps their samples apart. */
+static void sample_streams(const struct relay *relay, struct samples *out, bool in_seconds)
+{
+    for (struct stream *stream = NULL; (stream = streams_next(relay->streams, stream));) {
+        struct stream_status status = stream_status(stream);
+        label_number(out, "server_id", status.server_id);
+        sample_label(out, "host", status.session->peer.host);
+        sample_label(out, "user", status.session->user);
+        label_number(out, "id", status.session->id);
+        sample(out, (double)(in_seconds ? status.seconds_behind : status.bytes_behind));
+    }
+}
+
+static void read_bytes_behind(const struct relay *relay, struct samples *out)
+{
+    sample_streams(relay, out, false);
+}
+
+static void read_seconds_behind(const struct relay *relay, struct samples *out)
+{
+    sample_streams(relay, out, true);
+}
+
+static void read_streams(const struct relay *relay, struct samples *out)
+{
+    size_t count = 0;
+    for (struct stream *stream = NULL; (stream = streams_next(relay->streams, stream));)
+        count++;
+    sample(out, (double)count);
+}
+
+static void read_lookup_time(const struct relay *relay, struct samples *out)
+{
+    sample_histogram(out, &streams_stats(relay->streams)->lookup_time);
+}
+
+METRIC_READER(read_started, streams_stats(relay->streams)->started)
+METRIC_READER(read_streams_refused, streams_stats(relay->streams)->refused)
+METRIC_READER(read_sent, streams_stats(relay->streams)->bytes_sent)
+METRIC_READER(read_open, listener_stats(relay->listener)->open)
+METRIC_READER(read_limit, relay->config->limits.max_connections)
+METRIC_READER(read_accepted, listener_stats(relay->listener)->accepted)
+METRIC_READER(read_refused, listener_stats(relay->listener)->refused)
+METRIC_READER(read_failed_logins, listener_stats(relay->listener)->failed_logins)
+
+const struct metric serving_metrics[] = {
+    {"streams", METRIC_GAUGE, read_streams, "Binlog dumps that are open."},
+    {"stream_behind_bytes", METRIC_GAUGE, read_bytes_behind,
+     "Stored bytes that each stream has not been sent."},
+    {"stream_behind_seconds", METRIC_GAUGE, read_seconds_behind,
+     "How far each stream is behind the mirror."},
+    {"stream_lookup_seconds", METRIC_HISTOGRAM, read_lookup_time,
+     "From a dump request until its first transaction is found."},
+    {"streams_started_total", METRIC_COUNTER, read_started, "Dumps started."},
+    {"streams_refused_total", METRIC_COUNTER, read_streams_refused, "Dump requests refused."},
+    {"streams_sent_bytes_total", METRIC_COUNTER, read_sent, "Bytes sent by all dumps."},
+    {"connections", METRIC_GAUGE, read_open, "Clients that are connected."},
+    {"connections_limit", METRIC_GAUGE, read_limit, "The value of limits.max_connections."},
+    {"connections_accepted_total", METRIC_COUNTER, read_accepted, "Connections accepted."},
+    {"connections_refused_total", METRIC_COUNTER, read_refused,
+     "Connections refused at the limit, or for lack of descriptors."},
+    {"logins_failed_total", METRIC_COUNTER, read_failed_logins,
+     "Logins that were denied, malformed, abandoned or too slow."},
+    {0},
+};
