@@ -19,6 +19,8 @@ void sql_execute(struct session *session, const char *text, size_t size);
  * as text. Valid until the session's next statement.
  */
 const char *sql_user_variable(const struct sql_session *sql, const char *name);
+/* The same for a system variable that this session has set, such as skip_replication ("1"). */
+const char *sql_session_variable(const struct sql_session *sql, const char *name);
 
 /*
  * The timeline in which this session's file names lie: the one that @binrelay_timeline names, or

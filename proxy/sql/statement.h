@@ -22,8 +22,11 @@ struct statement;
 
 enum access {
     ACCESS_READ,  /* every role */
+    ACCESS_LOG,   /* it shows the data in the log: the roles that may stream it */
     ACCESS_ADMIN, /* the admin role */
 };
+/* "any", or the least role that it admits. */
+const char *access_name(enum access access);
 
 struct command {
     /*
@@ -45,6 +48,11 @@ struct relay *statement_relay(const struct statement *statement);
 struct session *statement_session(const struct statement *statement);
 /* Whether the client wrote exactly this word among those that selected the command. */
 bool statement_said(const struct statement *statement, const char *word);
+
+/* For a command that only sometimes needs the admin role, or only sometimes changes something. */
+MUST_CHECK bool statement_require(const struct statement *statement, enum access access,
+                                  const char *action, struct error *err);
+void statement_log_change(struct statement *statement);
 
 /*
  * Reading. An accept_ call takes what it names if that comes next, and otherwise nothing. An
@@ -93,11 +101,14 @@ void result_uint(struct statement *statement, uint64_t number);
 void result_real(struct statement *statement, double number, unsigned decimals);
 void result_time(struct statement *statement, int64_t seconds_since_1970);
 void result_null(struct statement *statement);
+/* A line that goes with an OK, and that shells print. */
+void result_note(struct statement *statement, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /*
  * For listings of any length. `more` adds a row or a few, and returns false when no more follow. It
  * is called over many turns of the loop, so `cursor` holds keys and not pointers to what may go
- * away. `release` (often free; may be NULL) is called once, however the listing ends.
+ * away. `release` (often free; may be NULL) is called once, however the listing ends. `more` may
+ * call statement_defer, and is then called again after statement_done.
  */
 typedef bool result_more_fn(struct statement *statement, void *cursor);
 void result_continue(struct statement *statement, result_more_fn *more, void (*release)(void *),

@@ -1,0 +1,352 @@
+#include "proxy/admin/event_info.h"
+
+#include "common/mem.h"
+
+#include <inttypes.h>
+
+#define TABLE_ID_SIZE 6
+#define SERVER_VERSION_SIZE 50
+
+enum mariadb_gtid_flag { GTID_STANDALONE = 0x01, GTID_HAS_COMMIT_ID = 0x02, GTID_XA_START = 0x40 };
+
+struct description {
+    const struct binlog_event *event;
+    struct reader body;
+    struct buf text;
+};
+
+static void put_text(struct description *it, uint64_t size)
+{
+    const uint8_t *bytes = read_bytes(&it->body, size);
+    for (size_t i = 0; bytes && i < size; i++) {
+        if (bytes[i])
+            buf_put_u8(&it->text, bytes[i]);
+        else
+            buf_put_text(&it->text, "\\0");
+    }
+}
+
+static void put_rest(struct description *it)
+{
+    put_text(it, it->body.left);
+    if (it->event->held < it->event->size)
+        buf_put_text(&it->text, "...");
+}
+
+static void put_name(struct description *it, uint64_t size)
+{
+    buf_put_u8(&it->text, '`');
+    for (; size > 0 && !it->body.failed; size--) {
+        if (it->body.left > 0 && *it->body.at == '`')
+            buf_put_u8(&it->text, '`');
+        put_text(it, 1);
+    }
+    buf_put_u8(&it->text, '`');
+}
+
+static void put_hex(struct description *it, uint64_t size)
+{
+    const uint8_t *bytes = read_bytes(&it->body, size);
+    buf_put_text(&it->text, "X'");
+    for (size_t i = 0; bytes && i < size; i++)
+        buf_printf(&it->text, "%02x", bytes[i]);
+    buf_put_u8(&it->text, '\'');
+}
+
+static void put_xa_id(struct description *it, size_t length_width)
+{
+    uint32_t format = read_u32(&it->body);
+    uint64_t global_size = read_uint(&it->body, length_width);
+    uint64_t branch_size = read_uint(&it->body, length_width);
+    put_hex(it, global_size);
+    buf_put_u8(&it->text, ',');
+    put_hex(it, branch_size);
+    buf_printf(&it->text, ",%" PRIu32, format);
+}
+
+/* MySQL notes the xid of an atomic DDL among a query's status variables, which have no lengths. */
+static bool find_ddl_xid(struct reader status, uint64_t *xid)
+{
+    enum { TIME_ZONE = 5, CATALOG = 6, INVOKER = 11, DATABASES = 12, DDL_XID = 17, TOO_MANY = 254 };
+    static const uint8_t sizes[] = {[0] = 4, [1] = 8, [3] = 4,  [4] = 6,  [7] = 2,
+                                    [8] = 2, [9] = 8, [10] = 4, [13] = 3, [16] = 1};
+    while (status.left > 0) {
+        uint8_t code = read_u8(&status);
+        if (code == DDL_XID) {
+            *xid = read_u64(&status);
+            return !status.failed;
+        }
+        if (code == TIME_ZONE || code == CATALOG || code == INVOKER) {
+            for (int texts = code == INVOKER ? 2 : 1; texts > 0; texts--)
+                read_bytes(&status, read_u8(&status));
+        } else if (code == DATABASES) {
+            for (unsigned names = read_u8(&status) % TOO_MANY; names > 0; names--)
+                read_cstring(&status);
+        } else if (code < sizeof sizes && sizes[code]) {
+            read_bytes(&status, sizes[code]);
+        } else {
+            break;
+        }
+    }
+    return false;
+}
+
+static void describe_query(struct description *it)
+{
+    read_bytes(&it->body, 8); /* thread and duration */
+    uint8_t database_size = read_u8(&it->body);
+    read_u16(&it->body); /* error */
+    uint16_t status_size = read_u16(&it->body);
+    const uint8_t *status = read_bytes(&it->body, status_size);
+
+    if (database_size > 0 && !(event_flags(it->event->bytes) & EVENT_FLAG_SUPPRESS_USE)) {
+        buf_put_text(&it->text, "use ");
+        put_name(it, database_size);
+        buf_put_text(&it->text, "; ");
+        database_size = 0;
+    }
+    read_bytes(&it->body, database_size + 1U);
+    put_rest(it);
+    uint64_t xid;
+    if (status && find_ddl_xid(reader_over(status, status_size), &xid))
+        buf_printf(&it->text, " /* xid=%" PRIu64 " */", xid);
+}
+
+static void describe_rotate(struct description *it)
+{
+    uint64_t offset = read_u64(&it->body);
+    put_rest(it);
+    buf_printf(&it->text, ";pos=%" PRIu64, offset);
+}
+
+static void describe_intvar(struct description *it)
+{
+    const char *name = read_u8(&it->body) == 1 ? "LAST_INSERT_ID" : "INSERT_ID";
+    buf_printf(&it->text, "%s=%" PRIu64, name, read_u64(&it->body));
+}
+
+static void describe_rand(struct description *it)
+{
+    buf_printf(&it->text, "rand_seed1=%" PRIu64, read_u64(&it->body));
+    buf_printf(&it->text, ",rand_seed2=%" PRIu64, read_u64(&it->body));
+}
+
+/* A string comes without its collation, and a decimal as its packed bytes. */
+static void describe_user_variable(struct description *it)
+{
+    enum { REAL = 1, INTEGER = 2 };
+    buf_put_u8(&it->text, '@');
+    put_name(it, read_u32(&it->body));
+    buf_put_u8(&it->text, '=');
+    if (read_u8(&it->body)) {
+        buf_put_text(&it->text, "NULL");
+        return;
+    }
+    uint8_t type = read_u8(&it->body);
+    read_u32(&it->body); /* collation */
+    uint32_t size = read_u32(&it->body);
+    if (type != REAL && type != INTEGER) {
+        put_hex(it, MIN(size, it->body.left));
+        return;
+    }
+    uint64_t bits = read_u64(&it->body);
+    double real;
+    memcpy(&real, &bits, sizeof real);
+    if (type == REAL)
+        buf_printf(&it->text, "%.15g", real);
+    else if (it->body.left > 0 && read_u8(&it->body))
+        buf_printf(&it->text, "%" PRIu64, bits);
+    else
+        buf_printf(&it->text, "%" PRId64, (int64_t)bits);
+}
+
+static void describe_format(struct description *it)
+{
+    unsigned format = read_u16(&it->body);
+    const uint8_t *version = read_bytes(&it->body, SERVER_VERSION_SIZE);
+    if (version)
+        buf_printf(&it->text, "Server ver: %.*s, Binlog ver: %u", SERVER_VERSION_SIZE, version,
+                   format);
+}
+
+static void describe_xid(struct description *it)
+{
+    buf_printf(&it->text, "COMMIT /* xid=%" PRIu64 " */", read_u64(&it->body));
+}
+
+static uint16_t put_table_id(struct description *it)
+{
+    buf_printf(&it->text, "table_id: %" PRIu64, read_uint(&it->body, TABLE_ID_SIZE));
+    return read_u16(&it->body); /* the flags */
+}
+
+static void describe_table_map(struct description *it)
+{
+    put_table_id(it);
+    buf_put_text(&it->text, " (");
+    put_text(it, read_u8(&it->body));
+    read_u8(&it->body);
+    buf_put_u8(&it->text, '.');
+    put_text(it, read_u8(&it->body));
+    buf_put_u8(&it->text, ')');
+}
+
+static void describe_rows(struct description *it)
+{
+    if (put_table_id(it) & 1)
+        buf_put_text(&it->text, " flags: STMT_END_F");
+}
+
+static void describe_incident(struct description *it)
+{
+    buf_printf(&it->text, "#%u (LOST_EVENTS)", read_u16(&it->body));
+}
+
+static void describe_rows_query(struct description *it)
+{
+    read_u8(&it->body); /* a length too short to be of use */
+    buf_put_text(&it->text, "# ");
+    put_rest(it);
+}
+
+static void describe_mysql_gtid(struct description *it)
+{
+    struct txn_opening opening;
+    struct error ignored;
+    if (event_read_gtid(it->event, &opening, &ignored))
+        buf_printf(&it->text, "SET @@SESSION.GTID_NEXT= '%s'",
+                   opening.is_anonymous ? "ANONYMOUS"
+                                        : gtid_format(FLAVOUR_MYSQL, &opening.gtid).text);
+}
+
+static void describe_previous_gtids(struct description *it)
+{
+    struct error ignored;
+    struct gtid_set *set = gtid_set_read_wire(FLAVOUR_MYSQL, &it->body, &ignored);
+    if (!set)
+        return;
+    char *text = gtid_set_format(set);
+    buf_put_text(&it->text, text);
+    free(text);
+    gtid_set_free(set);
+}
+
+static void describe_xa_prepare(struct description *it)
+{
+    bool is_one_phase = read_u8(&it->body);
+    buf_put_text(&it->text, is_one_phase ? "XA COMMIT " : "XA PREPARE ");
+    put_xa_id(it, 4);
+    buf_put_text(&it->text, is_one_phase ? " ONE PHASE" : "");
+}
+
+static void describe_payload(struct description *it)
+{
+    enum { END = 0, COMPRESSION = 2, FULL_SIZE = 3, ZSTD = 0 };
+    for (uint64_t field; (field = read_lenenc(&it->body)) != END;) {
+        read_lenenc(&it->body); /* the value's length */
+        uint64_t value = read_lenenc(&it->body);
+        if (field == COMPRESSION)
+            buf_printf(&it->text, "compression='%s'", value == ZSTD ? "ZSTD" : "NONE");
+        else if (field == FULL_SIZE)
+            buf_printf(&it->text, ", decompressed_size=%" PRIu64 " bytes", value);
+    }
+}
+
+static void describe_checkpoint(struct description *it)
+{
+    put_text(it, read_u32(&it->body));
+}
+
+static void describe_mariadb_gtid(struct description *it)
+{
+    struct gtid gtid = {.server_id = event_server_id(it->event->bytes)};
+    gtid.number = read_u64(&it->body);
+    gtid.domain = read_u32(&it->body);
+    uint8_t flags = read_u8(&it->body);
+    uint64_t commit_id = flags & GTID_HAS_COMMIT_ID ? read_u64(&it->body) : 0;
+    if (flags & GTID_XA_START) {
+        buf_put_text(&it->text, "XA START ");
+        put_xa_id(it, 1);
+        buf_put_u8(&it->text, ' ');
+    } else if (!(flags & GTID_STANDALONE)) {
+        buf_put_text(&it->text, "BEGIN ");
+    }
+    buf_printf(&it->text, "GTID %s", gtid_format(FLAVOUR_MARIADB, &gtid).text);
+    if (flags & GTID_HAS_COMMIT_ID)
+        buf_printf(&it->text, " cid=%" PRIu64, commit_id);
+}
+
+static void describe_gtid_list(struct description *it)
+{
+    uint32_t count = read_u32(&it->body) & 0x0fffffff; /* the rest are flags */
+    buf_put_u8(&it->text, '[');
+    for (uint32_t i = 0; i < count && !it->body.failed; i++) {
+        struct gtid gtid = {.domain = read_u32(&it->body)};
+        gtid.server_id = read_u32(&it->body);
+        gtid.number = read_u64(&it->body);
+        buf_printf(&it->text, "%s%s", i ? "," : "", gtid_format(FLAVOUR_MARIADB, &gtid).text);
+    }
+    buf_put_u8(&it->text, ']');
+}
+
+static const struct {
+    const char *name;
+    void (*describe)(struct description *it);
+} types[UINT8_MAX + 1] = {
+    [EVENT_QUERY] = {"Query", describe_query},
+    [EVENT_STOP] = {"Stop", NULL},
+    [EVENT_ROTATE] = {"Rotate", describe_rotate},
+    [EVENT_INTVAR] = {"Intvar", describe_intvar},
+    [9] = {"Append_block", NULL},
+    [11] = {"Delete_file", NULL},
+    [EVENT_RAND] = {"RAND", describe_rand},
+    [EVENT_USER_VAR] = {"User var", describe_user_variable},
+    [EVENT_FORMAT] = {"Format_desc", describe_format},
+    [EVENT_XID] = {"Xid", describe_xid},
+    [17] = {"Begin_load_query", NULL},
+    [18] = {"Execute_load_query", NULL},
+    [EVENT_TABLE_MAP] = {"Table_map", describe_table_map},
+    [23] = {"Write_rows_v1", describe_rows},
+    [24] = {"Update_rows_v1", describe_rows},
+    [25] = {"Delete_rows_v1", describe_rows},
+    [EVENT_INCIDENT] = {"Incident", describe_incident},
+    [28] = {"Ignorable", NULL},
+    [29] = {"Rows_query", describe_rows_query},
+    [30] = {"Write_rows", describe_rows},
+    [31] = {"Update_rows", describe_rows},
+    [32] = {"Delete_rows", describe_rows},
+    [EVENT_MYSQL_GTID] = {"Gtid", describe_mysql_gtid},
+    [EVENT_ANONYMOUS_GTID] = {"Anonymous_Gtid", describe_mysql_gtid},
+    [EVENT_PREVIOUS_GTIDS] = {"Previous_gtids", describe_previous_gtids},
+    [36] = {"Transaction_context", NULL},
+    [37] = {"View_change", NULL},
+    [EVENT_XA_PREPARE] = {"XA_prepare", describe_xa_prepare},
+    [39] = {"Update_rows_partial", describe_rows},
+    [40] = {"Transaction_payload", describe_payload},
+    [EVENT_TAGGED_GTID] = {"Gtid_tagged_log_event", describe_mysql_gtid},
+    [EVENT_ANNOTATE_ROWS] = {"Annotate_rows", put_rest},
+    [EVENT_BINLOG_CHECKPOINT] = {"Binlog_checkpoint", describe_checkpoint},
+    [EVENT_MARIADB_GTID] = {"Gtid", describe_mariadb_gtid},
+    [EVENT_GTID_LIST] = {"Gtid_list", describe_gtid_list},
+    [EVENT_START_ENCRYPTION] = {"Start_encryption", NULL},
+    [165] = {"Query_compressed", NULL},
+    [166] = {"Write_rows_compressed_v1", describe_rows},
+    [167] = {"Update_rows_compressed_v1", describe_rows},
+    [168] = {"Delete_rows_compressed_v1", describe_rows},
+};
+
+const char *event_type_name(uint8_t type)
+{
+    return types[type].name ? types[type].name : "Unknown";
+}
+
+char *event_info(const struct binlog_event *event)
+{
+    struct description it = {.event = event, .body = event_body(event)};
+    uint8_t type = event_type(event->bytes);
+    if (types[type].describe)
+        types[type].describe(&it);
+    if (it.body.failed)
+        it.text.len = 0;
+    return buf_take_text(&it.text);
+}

@@ -1,0 +1,148 @@
+/* SHOW BINLOG EVENTS. A worker reads and describes a slice, and the loop sends it. */
+#include "proxy/admin/tables.h"
+
+#include "common/mem.h"
+#include "common/packet.h"
+#include "index/log_reader.h"
+#include "index/store.h"
+#include "proxy/admin/event_info.h"
+#include "proxy/relay.h"
+#include "proxy/sql/sql.h"
+
+#include <inttypes.h>
+
+#define SLICE_EVENTS 512
+#define SLICE_BYTES (256 * KIB)
+
+struct event_row {
+    uint64_t start, end;
+    uint32_t server_id;
+    uint8_t type;
+    char *info;
+};
+
+/* While the statement is deferred, all but `statement` and `file` belong to the worker. */
+struct event_listing {
+    struct statement *statement;
+    struct binlog_file *file;
+    struct log_reader reader;
+    enum log_status status; /* of the last read */
+    struct error failure;
+    struct event_row rows[SLICE_EVENTS];
+    size_t count, sent;
+};
+
+static void read_slice(void *arg)
+{
+    struct event_listing *listing = arg;
+    struct log_reader *reader = &listing->reader;
+    uint64_t slice_end = reader->offset + SLICE_BYTES;
+    listing->count = listing->sent = 0;
+    while (listing->count < SLICE_EVENTS && reader->offset < slice_end) {
+        struct binlog_event event;
+        uint64_t start = reader->offset;
+        listing->status = log_read_event(reader, &event, &listing->failure);
+        if (listing->status != LOG_OK)
+            return;
+        listing->rows[listing->count++] =
+            (struct event_row){start, start + event.size, event_server_id(event.bytes),
+                               event_type(event.bytes), event_info(&event)};
+    }
+}
+
+static void slice_read(void *arg)
+{
+    const struct event_listing *listing = arg;
+    statement_done(listing->statement, NULL);
+}
+
+static bool list_next_event(struct statement *statement, void *arg)
+{
+    struct event_listing *listing = arg;
+    if (listing->sent < listing->count) {
+        const struct event_row *row = &listing->rows[listing->sent++];
+        result_text(statement, listing->file->name);
+        result_uint(statement, row->start);
+        result_text(statement, event_type_name(row->type));
+        result_uint(statement, row->server_id);
+        result_uint(statement, row->end);
+        result_take(statement, row->info);
+        return true;
+    }
+    if (listing->status == LOG_OK) {
+        lane_submit(statement_relay(statement_defer(statement))->lanes.read, read_slice, slice_read,
+                    listing);
+        return true;
+    }
+    if (listing->status != LOG_END) {
+        listing->failure.code = ERROR_COMMAND_FAILED;
+        error_wrap(&listing->failure,
+                   "Error when executing command SHOW BINLOG EVENTS: Wrong offset or I/O error");
+        statement_done(statement, &listing->failure);
+    }
+    return false;
+}
+
+static void listing_free(void *arg)
+{
+    struct event_listing *listing = arg;
+    while (listing->sent < listing->count)
+        free(listing->rows[listing->sent++].info);
+    log_reader_free(&listing->reader);
+    binlog_file_release(listing->file);
+    free(listing);
+}
+
+static struct binlog_file *choose_file(const struct statement *statement, const char *name,
+                                       uint64_t offset, struct error *err)
+{
+    const struct timeline *timeline = sql_timeline(statement_session(statement), err);
+    if (!timeline)
+        return NULL;
+    struct binlog_file *file =
+        name ? timeline_find_name(timeline, name) : timeline_first_file(timeline);
+    if (file && offset <= file->size)
+        return file;
+    if (file)
+        error_set(err, ERROR_COMMAND_FAILED,
+                  "Position %" PRIu64 " lies past the end of %s, %" PRIu64, offset, file->name,
+                  file->size);
+    else
+        error_set(err, ERROR_COMMAND_FAILED,
+                  "Could not find target log; SHOW BINARY LOGS lists those of timeline %" PRIu32,
+                  timeline->number);
+    error_wrap(err, "Error when executing command SHOW BINLOG EVENTS");
+    return NULL;
+}
+
+static bool show_binlog_events(struct statement *statement, struct error *err)
+{
+    static const struct heading columns[] = {
+        {"Log_name", VALUE_TEXT},  {"Pos", VALUE_UINT},         {"Event_type", VALUE_TEXT},
+        {"Server_id", VALUE_UINT}, {"End_log_pos", VALUE_UINT}, {"Info", VALUE_TEXT},
+    };
+    const char *name = NULL;
+    uint64_t offset = 0;
+    if ((accept_words(statement, "IN") && !expect_string(statement, "a file's name", &name, err)) ||
+        (accept_words(statement, "FROM") && !expect_uint(statement, "a position", &offset, err)) ||
+        !expect_filter(statement, err))
+        return false;
+    struct binlog_file *file = choose_file(statement, name, offset, err);
+    if (!file || !binlog_file_hold(file, err))
+        return false;
+
+    struct event_listing *listing = xcalloc(1, sizeof *listing);
+    listing->statement = statement;
+    listing->file = file;
+    listing->reader = log_reader_at(file->fd, file->name, file->header.has_checksums,
+                                    MAX(offset, BINLOG_MAGIC_SIZE), file->size);
+    result_begin(statement, columns, ARRAY_LEN(columns));
+    result_continue(statement, list_next_event, listing_free, listing);
+    return true;
+}
+
+const struct command event_commands[] = {
+    {"SHOW BINLOG EVENTS", "[IN 'file'] [FROM position]", ACCESS_LOG, false,
+     "The events of one file, by default the oldest.", show_binlog_events},
+    {0},
+};

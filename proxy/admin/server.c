@@ -1,0 +1,212 @@
+/* The relay as a whole: help, configuration, shutdown, and what clients ask of any server. */
+#include "proxy/admin/tables.h"
+
+#include "common/mem.h"
+#include "proxy/relay.h"
+#include "proxy/reload.h"
+#include "proxy/sql/expr.h"
+#include "proxy/wire/session.h"
+
+static void add_help(struct statement *statement, const struct command *command, const char *topic)
+{
+    char *usage = xasprintf("%s%s%s", command->words, command->arguments ? " " : "",
+                            command->arguments ? command->arguments : "");
+    if (strcasestr(usage, topic) || strcasestr(command->help, topic)) {
+        result_text(statement, usage);
+        result_text(statement, access_name(command->access));
+        result_text(statement, command->help);
+    }
+    free(usage);
+}
+
+static bool show_help(struct statement *statement, struct error *err)
+{
+    static const struct heading columns[] = {
+        {"Statement", VALUE_TEXT}, {"Role", VALUE_TEXT}, {"Description", VALUE_TEXT}};
+    const char *topic = "";
+    if (!accept_string(statement, "a word", &topic))
+        accept_name(statement, "a word", &topic);
+    if (!expect_end(statement, err))
+        return false;
+
+    result_begin(statement, columns, ARRAY_LEN(columns));
+    for (size_t i = 0; command_tables[i]; i++)
+        for (const struct command *command = command_tables[i]; command->words; command++)
+            add_help(statement, command, topic);
+    return true;
+}
+
+static void add_setting(void *statement, const char *key, const char *value, bool is_reloadable)
+{
+    result_text(statement, key);
+    result_text(statement, value);
+    result_text(statement, is_reloadable ? "Yes" : "No");
+}
+
+static bool show_config(struct statement *statement, struct error *err)
+{
+    static const struct heading columns[] = {
+        {"Key", VALUE_TEXT}, {"Value", VALUE_TEXT}, {"Reloadable", VALUE_TEXT}};
+    if (!expect_filter(statement, err))
+        return false;
+    result_begin(statement, columns, ARRAY_LEN(columns));
+    config_show(statement->relay->config, add_setting, statement);
+    return true;
+}
+
+static bool run_reload(struct statement *statement, struct error *err)
+{
+    static const struct heading columns[] = {{"Change", VALUE_TEXT}};
+    struct buf report = {0};
+    bool ok = expect_end(statement, err) && relay_reload(statement->relay, &report, err);
+    if (ok) {
+        result_begin(statement, columns, ARRAY_LEN(columns));
+        for (const char *line = buf_text(&report), *end; (end = strchr(line, '\n')); line = end + 1)
+            result_take(statement, xstrndup(line, (size_t)(end - line)));
+    }
+    buf_free(&report);
+    return ok;
+}
+
+static bool run_shutdown(struct statement *statement, struct error *err)
+{
+    if (!expect_end(statement, err))
+        return false;
+    relay_request_stop(statement->relay);
+    return true;
+}
+
+/* After FOR: CURRENT_USER[()], or a name with or without a host. */
+static bool expect_account(struct statement *statement, const char **name, struct error *err)
+{
+    if (accept_words(statement, "CURRENT_USER"))
+        return !accept_symbol(statement, "(") || expect_symbol(statement, ")", err);
+    if (!accept_name(statement, "a user", name) && !expect_string(statement, "a user", name, err))
+        return false;
+    accept_token(statement, TOKEN_USER_VARIABLE, "@host");
+    return true;
+}
+
+static char *format_grant(enum flavour flavour, enum role role, const char *name)
+{
+    /* What a server would ask for the same statements, as that is what tools look for. */
+    static const char *const privileges[FLAVOUR_COUNT][ROLE_ADMIN + 1] = {
+        [FLAVOUR_MARIADB] = {[ROLE_MONITOR] = "PROCESS, BINLOG MONITOR, SLAVE MONITOR",
+                             [ROLE_REPLICA] =
+                                 "PROCESS, REPLICATION SLAVE, BINLOG MONITOR, SLAVE MONITOR",
+                             [ROLE_ADMIN] = "ALL PRIVILEGES"},
+        [FLAVOUR_MYSQL] = {[ROLE_MONITOR] = "PROCESS, REPLICATION CLIENT",
+                           [ROLE_REPLICA] = "PROCESS, REPLICATION SLAVE, REPLICATION CLIENT",
+                           [ROLE_ADMIN] = "ALL PRIVILEGES"},
+    };
+    struct buf text = {0};
+    buf_printf(&text, "GRANT %s ON *.* TO `", privileges[flavour][role]);
+    for (; *name; name++)
+        buf_put(&text, *name == '`' ? "``" : name, *name == '`' ? 2 : 1);
+    buf_put_text(&text, "`@`%`");
+    return buf_take_text(&text);
+}
+
+static bool show_grants(struct statement *statement, struct error *err)
+{
+    const char *name = statement->session->user;
+    enum role role = statement->session->role;
+    if ((accept_words(statement, "FOR") && !expect_account(statement, &name, err)) ||
+        !expect_end(statement, err))
+        return false;
+    if (strcmp(name, statement->session->user) != 0) {
+        if (!statement_require(statement, ACCESS_ADMIN, "SHOW GRANTS for another user", err))
+            return false;
+        const struct user *user = config_find_user(statement->relay->config, name);
+        if (!user)
+            return fail_code(err, 1141, "There is no such grant defined for user '%.128s'", name);
+        role = user->role;
+    }
+    char *title = statement_own(statement, xasprintf("Grants for %s@%%", name));
+    result_begin(statement, &(struct heading){title, VALUE_TEXT}, 1);
+    result_take(statement, format_grant(relay_flavour(statement->relay), role, name));
+    return true;
+}
+
+static bool show_warnings(struct statement *statement, struct error *err)
+{
+    static const struct heading columns[] = {
+        {"Level", VALUE_TEXT}, {"Code", VALUE_UINT}, {"Message", VALUE_TEXT}};
+    if (!expect_limit_and_end(statement, err))
+        return false;
+    statement->keeps_last_error = true;
+    result_begin(statement, columns, ARRAY_LEN(columns));
+    const struct error *last = &statement->session->sql->last_error;
+    if (last->code) {
+        result_text(statement, "Error");
+        result_int(statement, last->code);
+        result_text(statement, last->message);
+    }
+    return true;
+}
+
+static bool run_use(struct statement *statement, struct error *err)
+{
+    const char *name;
+    if (!expect_name(statement, "a database", &name, err) || !expect_end(statement, err))
+        return false;
+    text_copy(statement->session->database, sizeof statement->session->database, name);
+    return true;
+}
+
+const struct command server_commands[] = {
+    {"[SHOW] HELP", "['word']", ACCESS_READ, false,
+     "The statements, or those that mention the word.", show_help},
+    {"SHOW CONFIG", NULL, ACCESS_READ, false, "The configuration in force, with secrets masked.",
+     show_config},
+    {"RELOAD", NULL, ACCESS_ADMIN, true,
+     "Reads the configuration file again, and lists what changed or needs a restart.", run_reload},
+    {"SHUTDOWN", NULL, ACCESS_ADMIN, true, "Stops the relay cleanly.", run_shutdown},
+    {"SHOW GRANTS", "[FOR user]", ACCESS_READ, false,
+     "The role, as a server's privileges. Another user's needs the admin role.", show_grants},
+    {"SHOW WARNINGS|ERRORS", NULL, ACCESS_READ, false, "The error of the previous statement.",
+     show_warnings},
+    {"USE", "name", ACCESS_READ, false, "Sets the schema in which SELECT looks for a table.",
+     run_use},
+    {"BEGIN|COMMIT|ROLLBACK [WORK]", NULL, ACCESS_READ, false, "Does nothing, for drivers.",
+     expect_end},
+    {"START TRANSACTION", NULL, ACCESS_READ, false, "Does nothing, for drivers.", expect_end},
+    {0},
+};
+
+static bool version(struct call *call, UNUSED struct error *err)
+{
+    call->result = value_of_text(relay_version(call->statement->relay));
+    return true;
+}
+
+static bool connection_id(struct call *call, UNUSED struct error *err)
+{
+    call->result = value_of_uint(call->statement->session->id);
+    return true;
+}
+
+static bool database(struct call *call, UNUSED struct error *err)
+{
+    const char *name = call->statement->session->database;
+    call->result = value_of_text(*name ? name : NULL);
+    return true;
+}
+
+static bool user(struct call *call, UNUSED struct error *err)
+{
+    const struct session *session = call->statement->session;
+    call->result.text =
+        xasprintf("%s@%s", session->user, call->function->variant ? "%" : session->peer.host);
+    return true;
+}
+
+const struct function server_functions[] = {
+    {"CONNECTION_ID", 0, 0, VALUE_UINT, 0, connection_id, 0},
+    {"CURRENT_USER", 0, 0, VALUE_TEXT, FUNCTION_IS_BARE, user, true},
+    {"DATABASE", 0, 0, VALUE_TEXT, 0, database, 0},
+    {"SCHEMA", 0, 0, VALUE_TEXT, 0, database, 0},
+    {"USER", 0, 0, VALUE_TEXT, 0, user, false},
+    {"VERSION", 0, 0, VALUE_TEXT, 0, version, 0},
+    {0},
+};

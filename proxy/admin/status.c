@@ -1,0 +1,139 @@
+/* The status variables, and SHOW for them and for the system variables. */
+#include "proxy/admin/tables.h"
+
+#include "common/clock.h"
+#include "common/mem.h"
+#include "index/store.h"
+#include "proxy/relay.h"
+#include "proxy/sql/variable.h"
+#include "proxy/stream/stream.h"
+#include "proxy/upstream/upstream.h"
+#include "proxy/wire/listener.h"
+#include "proxy/wire/session.h"
+
+/* Most are one member of what some part reports about itself. */
+#define COUNTER(name, expression)                    \
+    static char *name(const struct session *session) \
+    {                                                \
+        const struct relay *relay = session->relay;  \
+        return value_of_uint(expression).text;       \
+    }
+
+static uint64_t count_streams(const struct relay *relay)
+{
+    uint64_t count = 0;
+    for (const struct stream *each = NULL; (each = streams_next(relay->streams, each));)
+        count++;
+    return count;
+}
+
+static uint64_t count_running(const struct relay *relay)
+{
+    uint64_t count = 0;
+    for (const struct session *each = NULL; (each = listener_next(relay->listener, each));)
+        count += each->state != SESSION_IDLE;
+    return count;
+}
+
+COUNTER(get_failed_logins, listener_stats(relay->listener)->failed_logins)
+COUNTER(get_refused, listener_stats(relay->listener)->refused)
+COUNTER(get_accepted, listener_stats(relay->listener)->accepted)
+COUNTER(get_most_open, listener_stats(relay->listener)->most_open)
+COUNTER(get_open, listener_stats(relay->listener)->open)
+COUNTER(get_statements, listener_stats(relay->listener)->statements)
+COUNTER(get_tls_handshakes, listener_stats(relay->listener)->tls_handshakes)
+COUNTER(get_bytes_received, listener_stats(relay->listener)->bytes_received)
+COUNTER(get_bytes_sent,
+        listener_stats(relay->listener)->bytes_sent + streams_stats(relay->streams)->bytes_sent)
+COUNTER(get_stored_bytes, store_stats(relay->store)->appended_bytes)
+COUNTER(get_stored_transactions, store_stats(relay->store)->appended_txns)
+COUNTER(get_acks, upstream_status(relay->upstream).acks)
+COUNTER(get_reconnects, upstream_status(relay->upstream).reconnects)
+COUNTER(get_heartbeats, upstream_status(relay->upstream).heartbeats)
+COUNTER(get_is_mirroring, upstream_status(relay->upstream).is_mirroring)
+COUNTER(get_is_acknowledging, upstream_status(relay->upstream).is_acknowledging)
+COUNTER(get_is_semi_sync_missed, upstream_status(relay->upstream).is_semi_sync_missed)
+COUNTER(get_streams_started, streams_stats(relay->streams)->started)
+COUNTER(get_streams_refused, streams_stats(relay->streams)->refused)
+COUNTER(get_streams, count_streams(relay))
+COUNTER(get_running, count_running(relay))
+COUNTER(get_uptime, (uint64_t)MAX(wall_ms() - relay->started_at_ms, 0) / 1000)
+
+static char *get_link_state(const struct session *session)
+{
+    return xstrdup(upstream_status(session->relay->upstream).state);
+}
+
+static char *get_tls_cipher(const struct session *session)
+{
+    return xstrdup(session_tls_cipher(session));
+}
+
+static char *get_tls_version(const struct session *session)
+{
+    return xstrdup(session_tls_version(session));
+}
+
+const struct variable status_variables[] = {
+    {"Aborted_connects", VARIABLE_NUMBER, .get = get_failed_logins},
+    {"Binlog_bytes_written", VARIABLE_NUMBER, .get = get_stored_bytes},
+    {"Binlog_commits", VARIABLE_NUMBER, .get = get_stored_transactions},
+    {"Binrelay_primary_reconnects", VARIABLE_NUMBER, .get = get_reconnects},
+    {"Binrelay_primary_state", VARIABLE_TEXT, .get = get_link_state},
+    {"Binrelay_semi_sync_missed", VARIABLE_FLAG, .get = get_is_semi_sync_missed},
+    {"Binrelay_streams_refused", VARIABLE_NUMBER, .get = get_streams_refused},
+    {"Bytes_received", VARIABLE_NUMBER, .get = get_bytes_received},
+    {"Bytes_sent", VARIABLE_NUMBER, .get = get_bytes_sent},
+    {"Connection_errors_max_connections", VARIABLE_NUMBER, .get = get_refused},
+    {"Connections", VARIABLE_NUMBER, .get = get_accepted},
+    {"Max_used_connections", VARIABLE_NUMBER, .get = get_most_open},
+    {"Queries", VARIABLE_NUMBER, .get = get_statements},
+    {"Questions", VARIABLE_NUMBER, .get = get_statements},
+    {"Rpl_semi_sync_master_clients", VARIABLE_NUMBER, .fixed = "0"},
+    {"Rpl_semi_sync_master_status", VARIABLE_FLAG, .fixed = "0"},
+    {"Rpl_semi_sync_replica_status", VARIABLE_FLAG, ONLY_MYSQL, .get = get_is_acknowledging},
+    {"Rpl_semi_sync_slave_send_ack", VARIABLE_NUMBER, .get = get_acks},
+    {"Rpl_semi_sync_slave_status", VARIABLE_FLAG, .get = get_is_acknowledging},
+    {"Rpl_semi_sync_source_clients", VARIABLE_NUMBER, ONLY_MYSQL, .fixed = "0"},
+    {"Rpl_semi_sync_source_status", VARIABLE_FLAG, ONLY_MYSQL, .fixed = "0"},
+    {"Slave_connections", VARIABLE_NUMBER, .get = get_streams_started},
+    {"Slave_open_temp_tables", VARIABLE_NUMBER, .fixed = "0"},
+    {"Slave_received_heartbeats", VARIABLE_NUMBER, .get = get_heartbeats},
+    {"Slave_running", VARIABLE_FLAG, .get = get_is_mirroring},
+    {"Slaves_connected", VARIABLE_NUMBER, .get = get_streams},
+    {"Ssl_accepts", VARIABLE_NUMBER, .get = get_tls_handshakes},
+    {"Ssl_cipher", VARIABLE_TEXT, .get = get_tls_cipher},
+    {"Ssl_version", VARIABLE_TEXT, .get = get_tls_version},
+    {"Threads_connected", VARIABLE_NUMBER, .get = get_open},
+    {"Threads_running", VARIABLE_NUMBER, .get = get_running},
+    {"Uptime", VARIABLE_NUMBER, .get = get_uptime},
+    {0},
+};
+
+static bool show(struct statement *statement, const struct variable *table, struct error *err)
+{
+    static const struct heading columns[] = {{"Variable_name", VALUE_TEXT}, {"Value", VALUE_TEXT}};
+    if (!expect_filter(statement, err))
+        return false;
+    result_begin(statement, columns, ARRAY_LEN(columns));
+    variables_list(statement, table, statement_said(statement, "GLOBAL"));
+    return true;
+}
+
+static bool show_variables(struct statement *statement, struct error *err)
+{
+    return show(statement, system_variables, err);
+}
+
+static bool show_status(struct statement *statement, struct error *err)
+{
+    return show(statement, status_variables, err);
+}
+
+const struct command status_commands[] = {
+    {"SHOW [GLOBAL|SESSION|LOCAL] VARIABLES", NULL, ACCESS_READ, false, "The system variables.",
+     show_variables},
+    {"SHOW [GLOBAL|SESSION|LOCAL] STATUS", NULL, ACCESS_READ, false, "Counters and states.",
+     show_status},
+    {0},
+};

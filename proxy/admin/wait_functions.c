@@ -1,0 +1,212 @@
+/*
+ * The functions that wait until the relay has stored something, which is when its replicas can get
+ * it. A wait is an observer of the store and a timer. It ends with its client's connection.
+ */
+#include "proxy/admin/tables.h"
+
+#include "common/clock.h"
+#include "common/mem.h"
+#include "common/packet.h"
+#include "index/store.h"
+#include "proxy/relay.h"
+#include "proxy/sql/expr.h"
+#include "proxy/sql/sql.h"
+#include "proxy/upstream/upstream.h"
+
+#include <event2/event.h>
+
+/* A stop of the link is no change of the store, so it is noticed by looking this often. */
+#define RECHECK_MS 250
+#define FOR_EVER UINT64_MAX
+#define SECONDS_MAX 1e9L
+
+enum outcome { PENDING, REACHED, HOPELESS };
+
+struct wait {
+    struct call *call;
+    struct relay *relay;
+    enum outcome (*check)(const struct wait *wait);
+    uint64_t deadline_ms;
+    int on_timeout; /* the result then; reaching the goal gives 0, and no hope NULL */
+
+    struct gtid_set *gtids;
+    struct log_position position;
+
+    struct event *timer;
+    struct store_observer observer;
+};
+
+static void wait_free(void *arg)
+{
+    struct wait *wait = arg;
+    store_unobserve(wait->relay->store, &wait->observer);
+    event_free(wait->timer);
+    gtid_set_free(wait->gtids);
+    free(wait);
+}
+
+static void reconsider(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
+{
+    struct wait *wait = arg;
+    struct call *call = wait->call;
+    enum outcome outcome = wait->check(wait);
+    uint64_t now = steady_ms();
+    if (outcome == PENDING && now < wait->deadline_ms) {
+        timer_start(wait->timer, MIN(wait->deadline_ms - now, RECHECK_MS));
+        return;
+    }
+    if (outcome != HOPELESS)
+        call->result = value_of_int(outcome == REACHED ? 0 : wait->on_timeout);
+    wait_free(wait);
+    statement_done(call->statement, NULL);
+}
+
+/* The answer is given from the timer, as the store is in the middle of telling its observers. */
+static void store_changed(struct wait *wait)
+{
+    if (wait->check(wait) != PENDING)
+        timer_start(wait->timer, 0);
+}
+
+static void appended(void *wait, UNUSED struct binlog_file *file, UNUSED const struct txn *txns,
+                     UNUSED size_t count)
+{
+    store_changed(wait);
+}
+
+static void file_begun(void *wait, UNUSED struct binlog_file *file)
+{
+    store_changed(wait);
+}
+
+/* Takes plan.gtids. Negative seconds mean no limit. */
+static bool wait_begin(struct call *call, struct wait plan, long double seconds)
+{
+    struct wait *wait = xmemdup(&plan, sizeof plan);
+    wait->call = call;
+    wait->relay = call->statement->relay;
+    wait->deadline_ms =
+        seconds < 0 ? FOR_EVER : steady_ms() + (uint64_t)(MIN(seconds, SECONDS_MAX) * 1000);
+    wait->timer = must_exist(evtimer_new(wait->relay->loop, reconsider, wait));
+    wait->observer =
+        (struct store_observer){.appended = appended, .file_begun = file_begun, .arg = wait};
+    store_observe(wait->relay->store, &wait->observer);
+    statement_on_cancel(statement_defer(call->statement), wait_free, wait);
+    reconsider(-1, 0, wait);
+    return true;
+}
+
+static bool has_argument(const struct call *call, size_t index)
+{
+    return index < call->count && call->args[index].text;
+}
+
+static bool wrong_arguments(const struct call *call, const char *cause, struct error *err)
+{
+    return fail_code(err, ERROR_WRONG_ARGUMENTS, "Incorrect arguments to %s: %s",
+                     call->function->name, cause);
+}
+
+/* MySQL's way: 0 means no limit, like no argument, and a negative one is an error. */
+static bool read_timeout(const struct call *call, size_t index, long double *seconds,
+                         struct error *err)
+{
+    *seconds = has_argument(call, index) ? value_number(&call->args[index]) : 0;
+    if (*seconds < 0)
+        return wrong_arguments(call, "the timeout is negative", err);
+    *seconds = *seconds == 0 ? -1 : *seconds;
+    return true;
+}
+
+static enum outcome check_gtids(const struct wait *wait)
+{
+    const struct gtid_set *executed = store_executed(wait->relay->store);
+    if (!executed)
+        return gtid_set_is_empty(wait->gtids) ? REACHED : PENDING;
+    if (gtid_set_flavour(executed) != gtid_set_flavour(wait->gtids))
+        return HOPELESS;
+    return gtid_position_covers(executed, wait->gtids) ? REACHED : PENDING;
+}
+
+/* The variant is the flavour whose function it is. */
+static bool wait_for_gtids(struct call *call, struct error *err)
+{
+    enum flavour flavour = (enum flavour)call->function->variant;
+    const struct relay *relay = call->statement->relay;
+    if (store_current(relay->store) && relay_flavour(relay) != flavour)
+        return fail_code(err, ERROR_NO_SUCH_FUNCTION, "FUNCTION %s does not exist on %s",
+                         call->function->name, flavour_name(relay_flavour(relay)));
+    if (!has_argument(call, 0))
+        return true;
+
+    long double seconds = has_argument(call, 1) ? value_number(&call->args[1]) : -1;
+    if (flavour == FLAVOUR_MYSQL && !read_timeout(call, 1, &seconds, err))
+        return false;
+    struct wait plan = {.check = check_gtids,
+                        .on_timeout = flavour == FLAVOUR_MYSQL ? 1 : -1,
+                        .gtids = gtid_set_parse(flavour, call->args[0].text, err)};
+    return plan.gtids && wait_begin(call, plan, seconds);
+}
+
+static enum outcome check_position(const struct wait *wait)
+{
+    const struct store *store = wait->relay->store;
+    const struct timeline *timeline = store_timeline(store, wait->position.timeline);
+    const struct binlog_file *file = timeline_last_file(timeline);
+    if (file && log_position_compare(binlog_file_position(file, file->size), wait->position) >= 0)
+        return REACHED;
+    return timeline == store_current(store) && upstream_status(wait->relay->upstream).is_running
+               ? PENDING
+               : HOPELESS;
+}
+
+/* Whether the name is one that this timeline's files have or will have. */
+static bool belongs_to(const struct timeline *timeline, const char *name, uint32_t *number)
+{
+    const struct binlog_file *file = timeline_last_file(timeline);
+    if (!file || !binlog_name_parse(name, number))
+        return false;
+    size_t base = (size_t)(strrchr(name, '.') - name) + 1;
+    return strncmp(name, file->name, base) == 0;
+}
+
+static bool wait_for_position(struct call *call, struct error *err)
+{
+    if (!has_argument(call, 0) || !has_argument(call, 1) ||
+        (has_argument(call, 3) && *call->args[3].text) ||
+        !store_current(call->statement->relay->store))
+        return true;
+    long double seconds, offset = value_number(&call->args[1]);
+    const struct timeline *timeline = sql_timeline(call->statement->session, err);
+    if (!timeline || !read_timeout(call, 2, &seconds, err))
+        return false;
+
+    struct wait plan = {.check = check_position, .on_timeout = -1};
+    plan.position.timeline = timeline->number;
+    plan.position.offset = (uint64_t)MIN(MAX(offset, 0), INT64_MAX);
+    return !belongs_to(timeline, call->args[0].text, &plan.position.file) ||
+           wait_begin(call, plan, seconds);
+}
+
+static enum outcome never(UNUSED const struct wait *wait)
+{
+    return PENDING;
+}
+
+static bool sleep_seconds(struct call *call, struct error *err)
+{
+    long double seconds = value_number(&call->args[0]);
+    return seconds < 0 ? wrong_arguments(call, "the time is negative", err)
+                       : wait_begin(call, (struct wait){.check = never}, seconds);
+}
+
+#define WAITS (FUNCTION_WAITS | FUNCTION_TAKES_NULL)
+
+const struct function wait_functions[] = {
+    {"MASTER_GTID_WAIT", 1, 2, VALUE_INT, WAITS, wait_for_gtids, FLAVOUR_MARIADB},
+    {"MASTER_POS_WAIT", 2, 4, VALUE_INT, WAITS, wait_for_position, 0},
+    {"SLEEP", 1, 1, VALUE_INT, WAITS, sleep_seconds, 0},
+    {"SOURCE_POS_WAIT", 2, 4, VALUE_INT, WAITS, wait_for_position, 0},
+    {"WAIT_FOR_EXECUTED_GTID_SET", 1, 2, VALUE_INT, WAITS, wait_for_gtids, FLAVOUR_MYSQL},
+    {0},
+};

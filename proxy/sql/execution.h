@@ -1,0 +1,126 @@
+/*
+ * A statement on its way from text to answer, and what its session remembers. For proxy/sql and
+ * for the statements that look at the language itself; other handlers need only statement.h.
+ */
+#pragma once
+
+#include "common/buf.h"
+#include "proxy/sql/statement.h"
+#include "proxy/sql/token.h"
+
+struct expr;
+
+/* Named values. Names ignore case. */
+struct bindings {
+    struct binding {
+        char *name;
+        struct value value;
+    } * items;
+    size_t count, capacity, bytes;
+};
+/* NULL if the name is not bound. */
+const struct value *bindings_find(const struct bindings *bindings, const char *name);
+/* Copies the value; NULL unbinds the name. Fails at the bound on what a session may hold. */
+MUST_CHECK bool bindings_set(struct bindings *bindings, const char *name, const struct value *value,
+                             struct error *err);
+
+struct sql_session {
+    struct bindings user_variables, system_variables;
+    struct statement *running;
+    struct error last_error; /* of the previous statement; the code is 0 if it succeeded */
+};
+
+/* An item of a SELECT. */
+struct selected {
+    struct expr *expr; /* NULL stands for all columns */
+    const char *name;
+    struct selected *next;
+};
+
+/* What becomes of a handler's rows: they are filtered, counted or reshaped, limited, and sent. */
+struct result {
+    struct heading *columns; /* NULL until result_begin */
+    struct value *row;       /* between rows, all NULL */
+    size_t column_count, filled;
+
+    const char *like;          /* for the first column, or NULL */
+    struct expr *where;        /* or NULL */
+    struct selected *selected; /* NULL sends the rows as they are */
+    bool is_counting;          /* COUNT(*) makes one row of them all */
+    uint64_t matched;
+    uint64_t to_skip, to_send;
+    bool columns_are_sent;
+    char *note;
+
+    result_more_fn *more;
+    void (*release)(void *cursor);
+    void *cursor;
+};
+
+typedef bool statement_step_fn(struct statement *statement, struct error *err);
+
+struct statement {
+    struct relay *relay;
+    struct session *session; /* NULL once abandoned */
+    void **owned;            /* freed with the statement */
+    size_t owned_count, owned_capacity;
+
+    char *text;
+    struct tokens tokens;
+    size_t at;                     /* the next token */
+    size_t words_start, words_end; /* the tokens that selected the command */
+    size_t expected_at;            /* the furthest token at which something was looked for */
+    struct buf expected;           /* and all that was, each with a newline after it */
+
+    unsigned nesting;
+    struct expr *exprs;                   /* every node, for freeing */
+    struct expr *waiting, **waiting_tail; /* calls that wait and have not begun, innermost first */
+    statement_step_fn *after_waiting;
+    size_t work; /* bytes that expressions have handled for this row */
+
+    struct result result;
+    void *scratch; /* for a handler that works in several steps */
+
+    statement_step_fn *next_step;
+    bool is_advancing, is_deferred, is_logged, has_failed, keeps_last_error;
+    struct error failure;
+    void (*cancel)(void *arg);
+    void *cancel_arg;
+};
+
+/* statement.c */
+
+/* A statement of no session. If the text cannot be cut into tokens, it has failed already. */
+MUST_CHECK struct statement *statement_new(const char *text, size_t size, struct dialect dialect);
+void statement_free(struct statement *statement);
+/* Has the memory freed with the statement, and returns it. */
+void *statement_own(struct statement *statement, void *memory);
+/* Has `step` called like a handler, after the present one and whatever that has deferred. */
+void statement_then(struct statement *statement, statement_step_fn *step);
+/* The step that picks a command by the next words, checks the role, and runs it. */
+MUST_CHECK bool statement_dispatch(struct statement *statement, struct error *err);
+/* On one line, without comments and secrets, and cut if it is long. The caller frees it. */
+MUST_CHECK char *statement_describe(const struct statement *statement);
+/* Ends the answer for a session that is closing or was interrupted. */
+void statement_abandon(void *statement);
+
+/* parser.c */
+
+const struct token *next_token(const struct statement *statement);
+/* How many tokens these words would take from here; 0 if they do not match. */
+size_t match_words(struct statement *statement, const char *words);
+/* As accept_words and accept_symbol for one token, but never named in a syntax error. */
+bool skip_token(struct statement *statement, const char *word_or_symbol);
+/* Takes the next token if it is of that kind. NULL otherwise. */
+const char *accept_token(struct statement *statement, enum token_kind kind, const char *what);
+
+/* result.c */
+
+/* [LIMIT [skip,] count | LIMIT count OFFSET skip] and the end. */
+MUST_CHECK bool expect_limit_and_end(struct statement *statement, struct error *err);
+/* Passes the row on. A table without columns has no other way to say that it has a row. */
+void result_end_row(struct statement *statement);
+bool result_wants_more(const struct statement *statement);
+/* Sends what is left of a successful answer, which may yet make the statement fail. */
+void result_finish(struct statement *statement);
+void result_free(struct result *result);

@@ -1,0 +1,273 @@
+/* Rows on their way from a handler to the client, through the statement's WHERE, list and LIMIT. */
+#include "proxy/sql/expr.h"
+
+#include "common/mem.h"
+#include "common/utf8.h"
+#include "proxy/wire/reply.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+static const enum column_type column_types[] = {
+    [VALUE_TEXT] = COLUMN_TEXT,   [VALUE_INT] = COLUMN_INT,       [VALUE_UINT] = COLUMN_UINT,
+    [VALUE_REAL] = COLUMN_DOUBLE, [VALUE_TIME] = COLUMN_DATETIME, [VALUE_JSON] = COLUMN_JSON,
+};
+
+/* A row as the client gets it. */
+struct output {
+    struct column *columns;
+    char **cells;
+    size_t count, column_capacity, cell_capacity;
+};
+
+bool expect_limit_and_end(struct statement *statement, struct error *err)
+{
+    struct result *result = &statement->result;
+    if (!accept_words(statement, "LIMIT"))
+        return expect_end(statement, err);
+    if (!expect_uint(statement, "a number of rows", &result->to_send, err))
+        return false;
+
+    bool ok = true;
+    if (accept_symbol(statement, ",")) {
+        result->to_skip = result->to_send;
+        ok = expect_uint(statement, "a number of rows", &result->to_send, err);
+    } else if (accept_words(statement, "OFFSET")) {
+        ok = expect_uint(statement, "a number of rows", &result->to_skip, err);
+    }
+    return ok && expect_end(statement, err);
+}
+
+bool expect_filter(struct statement *statement, struct error *err)
+{
+    struct result *result = &statement->result;
+    if (accept_words(statement, "LIKE")) {
+        if (!expect_string(statement, "a pattern in quotes", &result->like, err))
+            return false;
+    } else if (accept_words(statement, "WHERE")) {
+        result->where = expr_parse(statement, "a condition", err);
+        if (!result->where)
+            return false;
+        result->is_counting = false; /* COUNT(*) in a condition does not make one row of all */
+    }
+    return expect_limit_and_end(statement, err);
+}
+
+void result_begin(struct statement *statement, const struct heading *columns, size_t count)
+{
+    struct result *result = &statement->result;
+    result->columns = statement_own(statement, xcalloc(count + 1, sizeof *columns));
+    result->row = statement_own(statement, xcalloc(count + 1, sizeof *result->row));
+    result->column_count = count;
+    for (size_t i = 0; i < count; i++) {
+        result->columns[i].name = statement_own(statement, xstrdup(columns[i].name));
+        result->columns[i].type = result->row[i].type = columns[i].type;
+    }
+}
+
+static bool is_heard(const struct statement *statement)
+{
+    return statement->session && !statement->has_failed;
+}
+
+static bool evaluate(struct statement *statement, const struct expr *expr, struct value *value)
+{
+    if (!expr_evaluate(statement, expr, value, &statement->failure))
+        statement->has_failed = true;
+    return !statement->has_failed;
+}
+
+static bool row_matches(struct statement *statement)
+{
+    const struct result *result = &statement->result;
+    if (result->like)
+        return result->row[0].text && text_is_like(result->row[0].text, result->like);
+    if (!result->where)
+        return true;
+    struct value truth;
+    bool matches = evaluate(statement, result->where, &truth) && value_is_true(&truth);
+    value_clear(&truth);
+    return matches;
+}
+
+/* The columns are declared as UTF-8, and drivers give up on a whole result that is not. */
+static char *as_utf8(char *text)
+{
+    uint32_t character;
+    for (char *at = text; at && *at;) {
+        size_t length = utf8_decode(at, &character);
+        if (length == 0)
+            *at = '?';
+        at += length;
+    }
+    return text;
+}
+
+/* Takes the value. */
+static void output_add(struct output *output, const char *name, struct value value)
+{
+    size_t needed = output->count + 1;
+    output->columns =
+        array_grow(output->columns, &output->column_capacity, needed, sizeof *output->columns);
+    output->cells = array_grow(output->cells, &output->cell_capacity, needed, sizeof(char *));
+    output->columns[output->count] = (struct column){name, column_types[value.type]};
+    output->cells[output->count++] = as_utf8(value.text);
+}
+
+static void shape_row(struct statement *statement, struct output *output)
+{
+    static const struct selected everything = {0};
+    const struct result *result = &statement->result;
+    const struct selected *item = result->selected ? result->selected : &everything;
+    for (; item && !statement->has_failed; item = item->next) {
+        struct value value;
+        if (item->expr && evaluate(statement, item->expr, &value))
+            output_add(output, item->name, value);
+        for (size_t i = 0; !item->expr && i < result->column_count; i++)
+            output_add(output, result->columns[i].name, value_copy(&result->row[i]));
+    }
+}
+
+/* The columns take their types from the first row, or from a row of NULLs if there is none. */
+static void send_row(struct statement *statement, bool only_columns)
+{
+    struct output output = {0};
+    shape_row(statement, &output);
+    if (!statement->has_failed && !statement->result.columns_are_sent) {
+        reply_columns(statement->session, output.columns, output.count);
+        statement->result.columns_are_sent = true;
+    }
+    for (size_t i = 0; i < output.count; i++) {
+        if (!statement->has_failed && !only_columns)
+            reply_text(statement->session, output.cells[i]);
+        free(output.cells[i]);
+    }
+    free(output.cells);
+    free(output.columns);
+}
+
+static void send_within_limit(struct statement *statement)
+{
+    struct result *result = &statement->result;
+    if (result->to_skip > 0) {
+        result->to_skip--;
+    } else if (result->to_send > 0) {
+        result->to_send--;
+        send_row(statement, false);
+    }
+}
+
+static void clear_row(struct result *result)
+{
+    while (result->filled > 0)
+        value_clear(&result->row[--result->filled]);
+}
+
+void result_end_row(struct statement *statement)
+{
+    if (is_heard(statement) && row_matches(statement)) {
+        statement->result.matched++;
+        if (!statement->result.is_counting)
+            send_within_limit(statement);
+    }
+    clear_row(&statement->result);
+    statement->work = 0;
+}
+
+void result_take(struct statement *statement, char *text)
+{
+    struct result *result = &statement->result;
+    result->row[result->filled++].text = text;
+    if (result->filled == result->column_count)
+        result_end_row(statement);
+}
+
+void result_text(struct statement *statement, const char *text)
+{
+    result_take(statement, value_of_text(text).text);
+}
+
+static char *PRINTF_LIKE(1, 0) format_text(const char *format, va_list arguments)
+{
+    char *text;
+    return must_exist(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+}
+
+void result_printf(struct statement *statement, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    result_take(statement, format_text(format, arguments));
+    va_end(arguments);
+}
+
+void result_note(struct statement *statement, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    statement->result.note = statement_own(statement, format_text(format, arguments));
+    va_end(arguments);
+}
+
+void result_int(struct statement *statement, int64_t number)
+{
+    result_take(statement, value_of_int(number).text);
+}
+
+void result_uint(struct statement *statement, uint64_t number)
+{
+    result_take(statement, value_of_uint(number).text);
+}
+
+void result_real(struct statement *statement, double number, unsigned decimals)
+{
+    result_printf(statement, "%.*f", (int)decimals, number);
+}
+
+void result_time(struct statement *statement, int64_t seconds_since_1970)
+{
+    result_take(statement, value_of_time(seconds_since_1970).text);
+}
+
+void result_null(struct statement *statement)
+{
+    result_take(statement, NULL);
+}
+
+void result_continue(struct statement *statement, result_more_fn *more, void (*release)(void *),
+                     void *cursor)
+{
+    statement->result.more = more;
+    statement->result.release = release;
+    statement->result.cursor = cursor;
+}
+
+bool result_wants_more(const struct statement *statement)
+{
+    return statement->result.more && statement->result.to_send > 0;
+}
+
+void result_finish(struct statement *statement)
+{
+    const struct result *result = &statement->result;
+    if (!result->columns) {
+        reply_done(statement->session, 0, result->note ? result->note : "");
+        return;
+    }
+    /* A wrong name in the condition is an error also when there was no row to try it on. */
+    if (!result->columns_are_sent)
+        row_matches(statement);
+    if (result->is_counting)
+        send_within_limit(statement);
+    if (!result->columns_are_sent)
+        send_row(statement, true);
+    if (!statement->has_failed)
+        reply_end(statement->session);
+}
+
+void result_free(struct result *result)
+{
+    clear_row(result);
+    if (result->release)
+        result->release(result->cursor);
+}

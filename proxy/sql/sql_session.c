@@ -1,0 +1,122 @@
+/* What a session's statements leave behind: its variables. */
+#include "proxy/sql/sql.h"
+
+#include "common/mem.h"
+#include "index/store.h"
+#include "proxy/relay.h"
+#include "proxy/sql/execution.h"
+#include "proxy/wire/session.h"
+
+#define BINDINGS_MAX 256
+#define BINDING_NAME_MAX 64
+
+struct sql_session *sql_session_new(void)
+{
+    return xcalloc(1, sizeof(struct sql_session));
+}
+
+static struct binding *find_binding(const struct bindings *bindings, const char *name)
+{
+    for (size_t i = 0; i < bindings->count; i++)
+        if (strcasecmp(bindings->items[i].name, name) == 0)
+            return &bindings->items[i];
+    return NULL;
+}
+
+const struct value *bindings_find(const struct bindings *bindings, const char *name)
+{
+    const struct binding *binding = find_binding(bindings, name);
+    return binding ? &binding->value : NULL;
+}
+
+static void unbind(struct bindings *bindings, struct binding *binding)
+{
+    bindings->bytes -= strlen(binding->value.text);
+    free(binding->name);
+    value_clear(&binding->value);
+    *binding = bindings->items[--bindings->count];
+}
+
+bool bindings_set(struct bindings *bindings, const char *name, const struct value *value,
+                  struct error *err)
+{
+    struct binding *old = find_binding(bindings, name);
+    if (!value->text) {
+        if (old)
+            unbind(bindings, old);
+        return true;
+    }
+    size_t size = strlen(value->text), old_size = old ? strlen(old->value.text) : 0;
+    if (strlen(name) > BINDING_NAME_MAX || (!old && bindings->count == BINDINGS_MAX) ||
+        bindings->bytes - old_size + size > STATEMENT_SIZE_MAX)
+        return fail_code(err, ERROR_NOT_SUPPORTED,
+                         "Cannot set '%.*s': a session holds at most %d variables, with names of "
+                         "%d bytes and values of %zu bytes in all",
+                         BINDING_NAME_MAX, name, BINDINGS_MAX, BINDING_NAME_MAX,
+                         STATEMENT_SIZE_MAX);
+    if (old)
+        unbind(bindings, old);
+    bindings->items =
+        array_grow(bindings->items, &bindings->capacity, bindings->count + 1, sizeof *old);
+    bindings->items[bindings->count++] = (struct binding){xstrdup(name), value_copy(value)};
+    bindings->bytes += size;
+    return true;
+}
+
+static void bindings_free(struct bindings *bindings)
+{
+    for (size_t i = 0; i < bindings->count; i++) {
+        free(bindings->items[i].name);
+        value_clear(&bindings->items[i].value);
+    }
+    free(bindings->items);
+}
+
+void sql_session_free(struct sql_session *sql)
+{
+    if (!sql)
+        return;
+    if (sql->running)
+        statement_abandon(sql->running);
+    bindings_free(&sql->user_variables);
+    bindings_free(&sql->system_variables);
+    free(sql);
+}
+
+static const char *bound_text(const struct bindings *bindings, const char *name)
+{
+    const struct value *value = bindings_find(bindings, name);
+    return value ? value->text : NULL;
+}
+
+const char *sql_user_variable(const struct sql_session *sql, const char *name)
+{
+    return bound_text(&sql->user_variables, name);
+}
+
+const char *sql_session_variable(const struct sql_session *sql, const char *name)
+{
+    return bound_text(&sql->system_variables, name);
+}
+
+struct timeline *sql_timeline(const struct session *session, struct error *err)
+{
+    const struct store *store = session->relay->store;
+    uint32_t count = store_timeline_count(store);
+    if (count == 0) {
+        error_set(err, 0, "The relay holds no binlog yet, as it has not reached its primary");
+        return NULL;
+    }
+    const char *chosen = sql_user_variable(session->sql, "binrelay_timeline");
+    if (!chosen)
+        return store_current(store);
+
+    char *end;
+    unsigned long number = strtoul(chosen, &end, 10);
+    if (*end || number < 1 || number > count) {
+        error_set(err, ERROR_WRONG_ARGUMENTS,
+                  "@binrelay_timeline is '%.32s', but the timelines are 1 to %u", chosen, count);
+        return NULL;
+    }
+    return store_timeline(store, (uint32_t)number);
+}
