@@ -113,8 +113,8 @@ void gaps_note_start(struct gaps *gaps, const struct gtid_set *position, const c
         if (!gap || gap->first > range.gtid.number)
             continue;
         range.gtid.number = MAX(gap->first, range.first);
-        log_warning("%s starts inside %s: it claims %s, which the relay has never received", who,
-                    gap_describe(tracker->flavour, gap).text,
+        log_warning("replica %s starts inside %s: it claims %s, which the relay has never received",
+                    who, gap_describe(tracker->flavour, gap).text,
                     gtid_format(tracker->flavour, &range.gtid).text);
         return;
     }
@@ -168,6 +168,10 @@ static void forget_primary(struct gaps *gaps)
 static void study_primary(struct gaps *gaps, const struct primary_view *view)
 {
     struct gap_feed *feed = gaps->feed;
+    uint8_t group[UUID_SIZE];
+    if (view->group_name && uuid_parse(view->group_name, group))
+        gap_feed_join_group(feed, group);
+
     if (gaps->timeline != feed->progress.position.timeline) {
         gaps->timeline = feed->progress.position.timeline;
         forget_primary(gaps);

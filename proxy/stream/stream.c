@@ -1,4 +1,5 @@
 /* One dump's life: its turns, its socket, its deadlines and its end. */
+#include "proxy/gaps.h"
 #include "proxy/stream/private.h"
 
 #include "common/clock.h"
@@ -269,6 +270,9 @@ static void log_start(const struct stream *stream)
         log_info("replica %s (server id %" PRIu32 ") starts at '%s':%" PRIu64,
                  session_name(stream->session).text, request->server_id, request->file,
                  request->offset);
+    if (request->gtids)
+        gaps_note_start(stream->session->relay->gaps, request->gtids,
+                        session_name(stream->session).text);
 }
 
 void stream_start(struct session *session, const uint8_t *packet, size_t size)
