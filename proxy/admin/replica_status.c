@@ -266,7 +266,7 @@ static void respell(char *name, size_t size, const char *old)
 static void answer(struct statement *statement, const struct status_column *const *parts,
                    bool in_new_spelling, char *const *facts)
 {
-    struct heading headings[STATUS_COLUMNS_MAX];
+    struct heading headings[STATUS_COLUMNS_MAX] = {0};
     char names[STATUS_COLUMNS_MAX][40];
     const char *cells[STATUS_COLUMNS_MAX];
     size_t count = 0;
