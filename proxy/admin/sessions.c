@@ -22,11 +22,6 @@ struct session_cursor {
     uint64_t next_id;
 };
 
-static const struct stream *stream_of(const struct session *session)
-{
-    return session->state == SESSION_STREAMING ? session->closed_arg : NULL;
-}
-
 static bool list_more_sessions(struct statement *statement, void *arg)
 {
     struct session_cursor *cursor = arg;

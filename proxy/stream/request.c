@@ -82,7 +82,7 @@ static bool read_mariadb_options(struct dump_request *request, uint16_t flags,
     uint64_t capability = number_of(variables, "mariadb_slave_capability", NULL);
     request->capability = (enum capability)MIN(capability, CAPABILITY_GTID);
     request->wants_annotations = flags & DUMP_FLAG_FLAVOUR_OPTION;
-    request->skips_marked = number_of(variables, "binrelay_skip_replication", NULL);
+    request->skips_marked = number_of(variables, "@skip_replication", NULL);
     request->is_strict = number_of(variables, "slave_gtid_strict_mode", NULL);
     request->ignores_duplicates = number_of(variables, "slave_gtid_ignore_duplicates", NULL);
     if (!read_position(variables, "slave_connect_state", &request->gtids, err))

@@ -36,7 +36,7 @@ struct dump_request {
     struct gtid_set *until; /* or NULL */
 };
 
-/* Gives a user variable's value, or NULL. */
+/* Gives the value that SQL would for "@" and this name, or NULL. */
 typedef const char *variable_fn(const void *arg, const char *name);
 
 /* The packet includes its command byte. The request must be freed, whatever the result. */

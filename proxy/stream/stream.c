@@ -222,9 +222,9 @@ static void evict_namesakes(struct streams *streams, const struct dump_request *
     }
 }
 
-static const char *user_variable(const void *sql, const char *name)
+static const char *session_variable(const void *sql, const char *name)
 {
-    return sql_user_variable(sql, name);
+    return *name == '@' ? sql_session_variable(sql, name + 1) : sql_user_variable(sql, name);
 }
 
 static struct stream *stream_new(struct session *session, const struct dump_request *request)
@@ -285,7 +285,7 @@ void stream_start(struct session *session, const uint8_t *packet, size_t size)
                     "the relay has not reached its primary yet, and has no binlog");
         return;
     }
-    if (!request_parse(&request, relay_flavour(relay), reader_over(packet, size), user_variable,
+    if (!request_parse(&request, relay_flavour(relay), reader_over(packet, size), session_variable,
                        session->sql, &err)) {
         log_warning("refused the dump request of %s: %s", session_name(session).text, err.message);
         reply_failure(session, &err);
@@ -301,4 +301,9 @@ void stream_start(struct session *session, const uint8_t *packet, size_t size)
     event_add(stream->readable, NULL);
     log_start(stream);
     stream_set_wait(stream, WAIT_NONE);
+}
+
+struct stream *stream_of(const struct session *session)
+{
+    return session->state == SESSION_STREAMING ? session->closed_arg : NULL;
 }

@@ -24,6 +24,8 @@ void streams_primary_seen(struct streams *streams);
 
 /* Starting from NULL, gives each stream and then NULL. Keep no pointer across turns. */
 struct stream *streams_next(const struct streams *streams, const struct stream *previous);
+/* NULL unless the session is streaming. */
+struct stream *stream_of(const struct session *session);
 /* The stream of the replica with this uuid, or without one (NULL or "") this server id. */
 struct stream *streams_find(const struct streams *streams, uint32_t server_id, const char *uuid);
 
