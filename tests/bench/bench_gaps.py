@@ -1,0 +1,78 @@
+"""Ingest with 100,000 open gaps, and with jumps of 10^15, against the same log without them."""
+
+import mmap
+import shutil
+import statistics
+import struct
+import time
+import zlib
+
+from harness import Type
+from harness.events import HEADER, MAGIC
+
+from .bench_index_size import space_used
+from .frame import LONG_WAIT
+
+GAPS = 100_000
+# A MySQL server walks a source's intervals as a list, and could not start with them all in one.
+SOURCES = 100
+FIRST_FILE = "bin.000001"
+
+
+def renumber(log, count, step):
+    """Deal the first transactions out to new sources, whose numbers rise by `step`."""
+    offset, done = len(MAGIC), 0
+    while done < count:
+        _, kind, _, size, _, _ = HEADER.unpack_from(log, offset)
+        if kind in (Type.MARIADB_GTID, Type.MYSQL_GTID):
+            source, number = done % SOURCES + 1, done // SOURCES * step + 1
+            if kind == Type.MARIADB_GTID:
+                struct.pack_into("<QI", log, offset + HEADER.size, number, source)
+            else:
+                struct.pack_into("<x8xQQ", log, offset + HEADER.size, source, number)
+            end = offset + size - 4
+            struct.pack_into("<I", log, end, zlib.crc32(log[offset:end]))
+            done += 1
+        offset += size
+
+
+def primary_with_jumps(bench, gaps, step):
+    """It gets only the first file, so that it reads its GTID state from there."""
+    server = bench.lab.server(in_memory=False, start=False)
+    folder = bench.big_log().folder / "data"
+    for path in [folder / FIRST_FILE, *folder.glob("auto.cnf")]:
+        shutil.copy(path, server.data_dir)
+    (server.data_dir / "bin.index").write_text(f"./{FIRST_FILE}\n")
+    with open(server.data_dir / FIRST_FILE, "r+b") as file, mmap.mmap(file.fileno(), 0) as log:
+        renumber(log, gaps + SOURCES, step)
+    return server.start()
+
+
+def ingest(bench, primary):
+    """Seconds, CPU seconds, open gaps, and the index's share of the log."""
+    relay = bench.lab.relay(primary)
+    began = time.monotonic()
+    last_file = relay.binlog_folder(1) / primary.binlog_position()[0]
+    while not last_file.exists():
+        assert relay.running and time.monotonic() - began < LONG_WAIT, relay.log()
+        time.sleep(0.002)
+    seconds, cpu_seconds = time.monotonic() - began, relay.cpu_seconds()
+    open_gaps = sum(row["Open_Gaps"] for row in relay.rows("SHOW SEQUENCES"))
+    relay.stop()
+    share = space_used(relay.data_dir / "index") / space_used(relay.data_dir / "binlog")
+    shutil.rmtree(relay.data_dir)
+    return seconds, cpu_seconds, open_gaps, share
+
+
+def run(bench):
+    gaps = bench.scaled(GAPS)
+    primaries = [primary_with_jumps(bench, gaps, step) for step in (1, 2, 10**15)]
+    rounds = [[ingest(bench, primary) for primary in primaries] for _ in range(bench.rounds)]
+    none, narrow, wide = ([statistics.median(figure) for figure in zip(*runs)]
+                          for runs in zip(*rounds))
+    assert narrow[2] - none[2] == wide[2] - none[2] == gaps, rounds
+
+    bench.report(f"ingest with {gaps:,} open gaps", "s", narrow[0], none[0], against="none",
+                 times=0.91)
+    bench.report("index with those gaps, share of the log", "%", 100 * narrow[3], limit=1)
+    bench.report("ingest CPU with jumps of 10^15", "s", wide[1], narrow[1], against="jumps of 2")
