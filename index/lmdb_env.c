@@ -85,6 +85,19 @@ struct opening {
     enum lmdb_mode mode;
 };
 
+/* LMDB gives the main tree its compare function only when that tree is opened. */
+static int open_main_tree(MDB_env *env)
+{
+    MDB_txn *txn;
+    MDB_dbi tree;
+    int status = mdb_txn_begin(env, NULL, MDB_RDONLY, &txn);
+    if (status != 0)
+        return status;
+    status = mdb_dbi_open(txn, NULL, 0, &tree);
+    mdb_txn_abort(txn);
+    return status;
+}
+
 static int open_env(void *arg)
 {
     /* No MDB_WRITEMAP: with it a full disk would be a fault in place of an error. */
@@ -97,7 +110,8 @@ static int open_env(void *arg)
         return status;
     mdb_env_set_assert(db->env, lmdb_guard_assertion);
     mdb_env_set_mapsize(db->env, FIRST_MAP_SIZE);
-    return mdb_env_open(db->env, db->folder, flags[opening->mode] | MDB_NOTLS, 0600);
+    status = mdb_env_open(db->env, db->folder, flags[opening->mode] | MDB_NOTLS, 0600);
+    return status == 0 ? open_main_tree(db->env) : status;
 }
 
 static struct lmdb *open_existing(const char *folder, enum lmdb_mode mode, struct error *err)
