@@ -75,6 +75,7 @@ static int walk(const char *folder)
 {
     MDB_env *env;
     MDB_txn *txn;
+    MDB_dbi tree;
     MDB_envinfo info;
     int status = mdb_env_create(&env);
     if (status == 0)
@@ -83,6 +84,8 @@ static int walk(const char *folder)
         status = mdb_env_open(env, folder, MDB_RDONLY, 0600);
     if (status == 0)
         status = mdb_txn_begin(env, NULL, MDB_RDONLY, &txn);
+    if (status == 0) /* LMDB chooses the order of a tree's keys only here */
+        status = mdb_dbi_open(txn, NULL, 0, &tree);
     if (status == 0)
         status = mdb_env_info(env, &info);
     if (status == MDB_MAP_RESIZED)

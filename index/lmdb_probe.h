@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #define LMDB_CRC_SIZE 4
-/* LMDB's two built-in trees, which need no opening: its free pages, and the unnamed database. */
+/* LMDB's two built-in trees: its free pages, and the unnamed database. */
 enum { LMDB_FREE_TREE, LMDB_MAIN_TREE };
 
 uint32_t lmdb_crc(MDB_val key, const void *value, size_t size);
