@@ -71,7 +71,8 @@ static enum wait enter_file(struct stream *stream, struct start start, bool is_s
     stream->offset = start.offset;
     stream->is_start_file = is_start;
     stream->ask_index_at = start.file->header.end;
-    stream->has_first_gtid = false;
+    if (is_start)
+        stream->had_first_txn_below = 0;
 
     struct filter *filter = stream->filter;
     if (filter && filter->rules->enter)
@@ -81,8 +82,10 @@ static enum wait enter_file(struct stream *stream, struct start start, bool is_s
     if (filter && filter->rules->resumes_by_count && is_first && start.skips_original)
         frame_rotate(&stream->framer, "another-primary.000001", BINLOG_MAGIC_SIZE);
 
-    bool must_peek = filter && is_start && start.file->header.follows_restart &&
-                     start.file->size > start.file->header.end && !stream->request.file[0];
+    bool may_hide_restart =
+        start.file->header.follows_restart || start.file != store_newest_file(store_of(stream));
+    bool must_peek = filter && is_start && may_hide_restart && !stream->request.file[0] &&
+                     start.file->size > start.file->header.end;
     stream->phase = must_peek ? PHASE_PEEK : PHASE_FORMAT;
     return WAIT_NONE;
 }
@@ -217,10 +220,9 @@ static enum wait peek_first_gtid(struct stream *stream)
     struct txn_opening txn;
     struct error ignored; /* damage is reported when the cursor gets there */
     if (size <= block.size && event_size_is_valid(size, event.has_checksum) &&
-        event_read_gtid(&event, &txn, &ignored)) {
-        stream->has_first_gtid = !txn.is_anonymous;
-        stream->first_gtid = txn.gtid;
-    }
+        event_read_gtid(&event, &txn, &ignored) &&
+        gtid_position_has(stream->filter->position, &txn.gtid))
+        stream->had_first_txn_below = timeline_last_file(file->timeline)->number + 1;
     return WAIT_NONE;
 }
 
@@ -252,13 +254,13 @@ static enum wait announce_file(struct stream *stream)
                   file->name);
         return end_with(stream, &err);
     }
+    bool had_first_txn = file->number < stream->had_first_txn_below;
     struct format_changes changes = {
         .is_out_of_place = stream->offset > BINLOG_MAGIC_SIZE,
-        .hides_restart = filter && filter->rules->has_seen_restart(
-                                       filter, stream->has_first_gtid ? &stream->first_gtid : NULL),
+        .hides_restart = filter && filter->rules->has_seen_restart(filter, had_first_txn),
     };
-    frame_format(&stream->framer, block.bytes, block.size, changes);
     stream->framer.has_checksums = file->header.has_checksums;
+    frame_format(&stream->framer, block.bytes, block.size, changes);
     if (!changes.is_out_of_place)
         stream->offset = format_end;
     stream->phase = PHASE_EVENTS;

@@ -50,7 +50,7 @@ struct filter_rules {
     bool (*can_start_in)(const struct filter *filter, const struct binlog_file *file);
     void (*enter)(struct filter *filter, const struct binlog_file *file, bool is_start);
     /* Whether the replica has seen the restart that this file's format description announces. */
-    bool (*has_seen_restart)(const struct filter *filter, const struct gtid *first_of_start_file);
+    bool (*has_seen_restart)(const struct filter *filter, bool had_first_txn);
 
     enum verdict (*take)(struct filter *filter, const struct txn_opening *txn, struct error *err);
     /* Whether `take` would drop all of these and note nothing, and if so to pass them at once. */

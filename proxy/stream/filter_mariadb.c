@@ -247,7 +247,7 @@ static void enter(struct filter *filter, const struct binlog_file *file, bool is
     }
 }
 
-static bool has_seen_restart(const struct filter *filter, const struct gtid *first UNUSED)
+static bool has_seen_restart(const struct filter *filter, bool had_first_txn UNUSED)
 {
     return self(filter)->start.unreached > 0;
 }

@@ -55,9 +55,10 @@ static bool can_start_in(const struct filter *filter, const struct binlog_file *
     return gtid_set_covers(filter->position, file->header.opening);
 }
 
-static bool has_seen_restart(const struct filter *filter, const struct gtid *first_of_start_file)
+/* A server decides this once, by the start file's first transaction, for all files that it has. */
+static bool has_seen_restart(const struct filter *filter UNUSED, bool had_first_txn)
 {
-    return first_of_start_file && gtid_set_has(filter->position, first_of_start_file);
+    return had_first_txn;
 }
 
 static enum verdict take(struct filter *filter, const struct txn_opening *txn, struct error *err)

@@ -121,7 +121,9 @@ void frame_format(struct framer *framer, const uint8_t *event, size_t size,
     /* Otherwise the replica adds this event's size to its position. */
     if (changes.is_out_of_place)
         save_u32(copy.data + EVENT_LOG_POS_AT, 0);
-    event_set_checksum(copy.data, size);
+    /* In a file without checksums the servers leave this one stale, and nobody reads it. */
+    if (framer->has_checksums)
+        event_set_checksum(copy.data, size);
     frame_whole(framer, copy.data, size);
     buf_free(&copy);
 }

@@ -73,10 +73,11 @@ struct stream {
     uint64_t offset;          /* of the next byte to read */
     uint64_t ask_index_at;
     bool is_start_file;
-    bool has_first_gtid;
-    struct gtid first_gtid; /* of the start file */
-    char *next_file;        /* set between a stored ROTATE and the file that it names */
-    struct fetch *fetch;    /* a read on a worker, or its result */
+    /* If the replica had its start file's first transaction: the first file that came after it did.
+     */
+    uint32_t had_first_txn_below;
+    char *next_file;     /* set between a stored ROTATE and the file that it names */
+    struct fetch *fetch; /* a read on a worker, or its result */
 
     /* Admission. */
     enum standing standing;

@@ -139,7 +139,8 @@ class Requests:
             variables["slave_gtid_ignore_duplicates"] = int(self.chance(0.15))
         if by_gtid and self.chance(0.25):
             variables["slave_until_gtid"] = self.mariadb_position()
-        return ["SET skip_replication = 1"] * self.chance(0.15)
+        is_current = "mariadb_slave_capability" not in variables
+        return ["SET skip_replication = 1"] * (is_current and self.chance(0.15))
 
     def draw(self):
         by_gtid = self.chance(0.7)
@@ -213,7 +214,8 @@ def test_events_around_the_packet_size_are_split_alike(lab, primary, relay):
         position = primary.write(1, size=size - overhead)
     primary.write(1)
     relay.wait_caught_up(primary)
-    primary.enable_semi_sync()
+    if primary.flavour == "mysql":  # MariaDB adds the semi-sync header even while that is off
+        primary.enable_semi_sync()
 
     for semi_sync in (False, True):
         events, _ = assert_same_answer(primary, relay, {"client": {"semi_sync": semi_sync},

@@ -50,8 +50,10 @@ class Event:
         (self.time, self.type, self.server_id, self.size, self.log_pos,
          self.flags) = HEADER.unpack_from(raw)
         assert self.size == len(raw), f"{len(raw)} bytes hold an event that claims {self.size}"
-        if checksummed or self.type == Type.FORMAT_DESCRIPTION:
-            assert zlib.crc32(raw[:-4]) == int.from_bytes(raw[-4:], "little"), (
+        is_format = self.type == Type.FORMAT_DESCRIPTION
+        if checksummed or is_format:
+            is_stale = is_format and raw[-5] == 0  # servers do not mend it when checksums are off
+            assert is_stale or zlib.crc32(raw[:-4]) == int.from_bytes(raw[-4:], "little"), (
                 f"bad checksum in an event of type {self.type} that ends at {self.log_pos}")
             raw = raw[:-4]
         self.body = raw[HEADER.size:]
