@@ -261,11 +261,11 @@ static bool parse_password(UNUSED const struct loader *loader,
 /* The one line of the file, without a byte order mark or the line's end. NULL if it has more. */
 static const char *only_line(struct buf *content)
 {
-    while (content->len && memchr("\r\n", content->data[content->len - 1], 2))
-        content->len--;
     const char *text = buf_text(content);
-    if (strcspn(text, "\r\n") != content->len)
+    size_t length = strcspn(text, "\r\n");
+    if (length + strspn(text + length, "\r\n") != content->len)
         return NULL;
+    content->data[length] = '\0';
     return strncmp(text, "\xef\xbb\xbf", 3) == 0 ? text + 3 : text;
 }
 
