@@ -66,6 +66,18 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: The last reload was refused.}
+      - alert: BinrelayTransactionsLost
+        expr: binrelay_gaps_lost > 0
+        labels: {severity: critical}
+        annotations: {summary: The primary has executed transactions that the relay lacks.}
+      - alert: BinrelayGapOpen
+        expr: binrelay_gaps_open > 0 and binrelay_gap_oldest_age_seconds > 900
+        labels: {severity: warning}
+        annotations: {summary: A gap in a GTID sequence has been open for 15 minutes.}
+      - alert: BinrelayGapTrackingIncomplete
+        expr: binrelay_gap_tracking_incomplete == 1
+        labels: {severity: warning}
+        annotations: {summary: Some gaps are not tracked.}
       - alert: BinrelayGapExpired
         expr: binrelay_gaps_expired > 0
         labels: {severity: warning}

@@ -1,0 +1,92 @@
+"""The procedures of docs/operations.md, with the statements and options that it gives."""
+
+import contextlib
+import re
+
+from harness import PASSWORD, ROOT, SqlError, binrelay, run, wait_until
+
+PAGE = (ROOT / "docs/operations.md").read_text()
+
+
+def documented_sql(heading, flavour):
+    """The statements that follow "-- MariaDB" or "-- MySQL" in that section."""
+    section = PAGE[PAGE.index(f"## {heading}\n"):]
+    return re.search(rf"^-- {flavour}\n(.*?)\n(\n|```)", section, re.I | re.M | re.S).group(1)
+
+
+def point_at(replica, relay):
+    statements = documented_sql("Put a relay in front of existing replicas", replica.flavour)
+    replica.sql(statements.replace("relay1", relay.host).replace("3307", str(relay.port))
+                .replace("another secret", PASSWORD))
+
+
+def test_the_documented_grants_are_enough(lab, primary):
+    primary.sql("SET sql_log_bin = 0")
+    primary.sql(documented_sql("Grants", primary.flavour).replace("'repl'", "'least'"))
+    primary.sql("SET sql_log_bin = 1")
+    relay = lab.relay(primary, {"primary.user": "least", "primary.password": "secret"})
+    binrelay("--config", relay.config_path, "--check", "--connect", check=True)
+    primary.write(10)
+    relay.assert_mirrors(primary)
+
+
+def test_an_existing_replica_moves_behind_the_relay_and_back(lab, primary):
+    replica = lab.replica(primary)
+    primary.write(10)
+    replica.wait_caught_up(primary)
+    load = lab.load(primary)
+    relay = lab.relay(primary)
+    wait_until(lambda: relay.replica_status().get("Slave_IO_Running") == "Yes", "the link")
+    point_at(replica, relay)
+    load.wait_for_commits(20)
+    load.stop()
+    primary.write(10)
+    replica.assert_same_data(primary)
+    assert [row["Server_Id"] for row in relay.rows("SHOW STREAMS")] == [replica.server_id]
+
+    point_at(replica, primary)
+    relay.stop()
+    primary.write(10)
+    replica.assert_same_data(primary)
+
+
+def test_a_new_replica_is_built_from_a_dump(lab, primary, relay):
+    primary.write(20)
+    primary.rotate()
+    relay.wait_caught_up(primary)
+    relay.sql("CREATE PIN 'db4' AT %s FOR '24h'", relay.gtid_position())
+    tool = primary.installation.programs["dump"]
+    options = re.search(rf"^{tool} -h db1 -u admin -p (.*) > dump.sql$", PAGE, re.M).group(1)
+    dump = run([*primary.client_command("dump"), *options.split()]).stdout
+
+    # While the dump is restored, the log moves on and only the pin keeps what comes after it.
+    primary.write(20)
+    newest = primary.rotate()
+    primary.write(20)
+    relay.wait_caught_up(primary)
+    primary.purge_to(newest)
+    with contextlib.suppress(SqlError):
+        relay.sql("PURGE BINARY LOGS TO %s", newest)
+
+    replica = lab.server()
+    run(replica.client_command(), input=dump)
+    point_at(replica, relay)
+    replica.assert_same_data(primary)
+    relay.sql("DELETE PIN 'db4'")
+    assert relay.rows("SHOW PINS") == []
+
+
+def test_a_copy_without_the_index_is_a_backup(lab, primary, relay):
+    primary.write(20)
+    newest = primary.rotate()
+    relay.wait_caught_up(primary).stop()
+    primary.drop_connections(dumps_only=True)
+    primary.purge_to(newest)
+    restored = lab.relay(primary, start=False)
+    restored.data_dir.mkdir()
+    archive = relay.folder / "backup.tar"
+    run(["tar", "-C", relay.data_dir, "--exclude=./index", "-cf", archive, "."])
+    run(["tar", "-C", restored.data_dir, "-xf", archive])
+    binrelay("verify", restored.data_dir, check=True)
+    primary.write(20)
+    lab.replica(restored.start()).assert_same_data(primary)

@@ -1,0 +1,99 @@
+"""What `make install` and `make deb` give, built from a clone that is then deleted."""
+
+import os
+import re
+import shutil
+import types
+
+from harness import ROOT, Missing, run
+
+FILES = {"bin/binrelay", "lib/systemd/system/binrelay.service", "lib/sysusers.d/binrelay.conf",
+         "share/binrelay/alerts.yml", "share/binrelay/proxy.yaml.example",
+         "share/doc/binrelay/operations.md"}
+
+
+def clone_working_tree(folder):
+    """Clones the files as they are now, committed or not, by way of a repository of their own."""
+    origin, checkout = folder / "origin", folder / "checkout"
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost",
+           "-c", "commit.gpgsign=false", f"--git-dir={origin}"]
+    run(["git", "init", "--bare", origin])
+    run([*git, f"--work-tree={ROOT}", "add", "--all"], cwd=ROOT)
+    run([*git, f"--work-tree={ROOT}", "commit", "--message", "Snapshot"], cwd=ROOT)
+    run(["git", "clone", origin.as_uri(), checkout])
+    shutil.rmtree(origin)
+    return checkout
+
+
+def build_and_install(folder):
+    checkout = clone_working_tree(folder)
+    environment = {name: value for name, value in os.environ.items()
+                   if name not in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "BUILD")}
+
+    def make(*arguments):
+        run(["make", f"-j{os.cpu_count()}", "CFLAGS=-O0", "LTO=", *arguments], cwd=checkout,
+            env=environment, timeout=280, umask=0o077)
+
+    made = types.SimpleNamespace(prefix=folder / "prefix", package=folder / "binrelay.deb",
+                                 unpacked=folder / "unpacked")
+    make("install", f"PREFIX={made.prefix}")
+    make("install", f"DESTDIR={folder}/staged area")
+    assert files_in(folder / "staged area/usr/local") == files_in(made.prefix)
+    make("uninstall", f"DESTDIR={folder}/staged area")
+    assert files_in(folder / "staged area") == set()
+    make("deb")
+    [package] = checkout.glob("build/binrelay_*.deb")
+    package.rename(made.package)
+    run(["dpkg-deb", "--raw-extract", made.package, made.unpacked])
+    shutil.rmtree(checkout)
+    return made
+
+
+def files_in(folder):
+    return {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
+
+
+def check_package(made):
+    assert files_in(made.unpacked / "usr") > FILES | {"share/man/man8/binrelay.8.gz"}
+    for entry in run(["dpkg-deb", "--contents", made.package]).stdout.splitlines():
+        assert re.match(r"(drwxr-xr-x|-rwxr-xr-x|-rw-r--r--) root/root", entry)
+    control = (made.unpacked / "DEBIAN/control").read_text()
+    version = run([made.unpacked / "usr/bin/binrelay", "--version"]).stdout.split()[1]
+    assert f"Version: {version}\n" in control
+    assert re.search("Depends: .*liblmdb0.*libmariadb3", control)
+    run(["md5sum", "--check", "DEBIAN/md5sums"], cwd=made.unpacked)
+    unit = (made.unpacked / "usr/lib/systemd/system/binrelay.service").read_text()
+    assert {"Type=notify", "User=binrelay",
+            "ExecStart=/usr/bin/binrelay --config /etc/binrelay/proxy.yaml"} < set(unit.split("\n"))
+
+
+def check_installed_files(prefix):
+    page = prefix / "share/man/man8/binrelay.8"
+    unit = prefix / "lib/systemd/system/binrelay.service"
+    assert files_in(prefix) > FILES
+    assert "@VERSION@" not in page.read_text()
+    run([prefix / "bin/binrelay", "--config", prefix / "share/binrelay/proxy.yaml.example",
+         "--check"])
+    if shutil.which("groff"):
+        assert run(["groff", "-man", "-ww", "-z", "-Tutf8", page]).stderr == ""
+    if shutil.which("systemd-analyze"):
+        assert "binrelay" not in run(["systemd-analyze", "verify", "--man=no", unit]).stderr
+
+
+def test_installed_either_way_it_relays_with_the_checkout_gone(lab, tmp_path, monkeypatch):
+    """One test, so that one worker pays for the one build."""
+    if not shutil.which("dpkg-deb"):
+        raise Missing("the package can be built only on Debian and its kin")
+    made = build_and_install(tmp_path)
+    check_installed_files(made.prefix)
+    check_package(made)
+
+    primary = lab.server()
+    for program in (made.prefix / "bin/binrelay", made.unpacked / "usr/bin/binrelay"):
+        monkeypatch.setenv("BINRELAY", str(program))
+        relay = lab.relay(primary)
+        assert os.readlink(f"/proc/{relay.pid}/exe") == str(program.resolve())
+        replica = lab.replica(relay)
+        primary.write(20)
+        replica.assert_same_data(primary)
+        relay.command("admin", "RELOAD", check=True)
