@@ -9,8 +9,6 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#pragma weak cli_check_connect
-
 static int check(const char *path, bool connects)
 {
     struct error err;

@@ -6,10 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#pragma weak cli_admin
 #pragma weak cli_diff
-#pragma weak cli_export
-#pragma weak cli_verify
 
 struct subcommand {
     const char *name;

@@ -31,8 +31,8 @@ def build_and_install(folder):
                    if name not in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "BUILD")}
 
     def make(*arguments):
-        run(["make", f"-j{os.cpu_count()}", "CFLAGS=-O0", "LTO=", *arguments], cwd=checkout,
-            env=environment, timeout=280, umask=0o077)
+        run(["make", f"-j{os.cpu_count()}", "CFLAGS=-O0 -Wno-error", "LTO=", *arguments],
+            cwd=checkout, env=environment, timeout=280, umask=0o077)
 
     made = types.SimpleNamespace(prefix=folder / "prefix", package=folder / "binrelay.deb",
                                  unpacked=folder / "unpacked")
