@@ -70,6 +70,7 @@ static enum wait enter_file(struct stream *stream, struct start start, bool is_s
     stream->file = start.file;
     stream->offset = start.offset;
     stream->is_start_file = is_start;
+    stream->owes_heartbeat = false;
     stream->ask_index_at = start.file->header.end;
     if (is_start)
         stream->had_first_txn_below = 0;
@@ -290,9 +291,9 @@ static enum wait leave_timeline(struct stream *stream)
 static enum wait leave_file(struct stream *stream)
 {
     const struct binlog_file *file = stream->file;
-    if (stream->owes_heartbeat)
-        cursor_put_heartbeat(stream);
     if (file == store_newest_file(store_of(stream))) {
+        if (stream->owes_heartbeat)
+            cursor_put_heartbeat(stream);
         copy_note_start_found(stream);
         return stream->request.stops_at_end ? end_with(stream, NULL) : WAIT_LOG;
     }

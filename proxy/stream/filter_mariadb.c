@@ -15,6 +15,7 @@ struct target {
     uint32_t domain, server_id;
     uint64_t number;
     bool is_reached;
+    bool is_in_unknown_domain; /* one that the log has not shown yet */
     /* No file holds it, since the primary got it by a restore. Any higher number comes after it. */
     bool is_outside_files;
     /* Where the primary was in this domain when it first lacked the GTID, plus 1; else 0. */
@@ -225,6 +226,9 @@ static void start_in(struct mariadb_filter *filter, const struct binlog_file *fi
 {
     for (size_t i = 0; i < filter->start.count; i++) {
         struct target *target = &filter->start.items[i];
+        struct gtid_range newest;
+        target->is_in_unknown_domain =
+            !gtid_set_find_newest(file->timeline->state, target->domain, &newest);
         target->is_outside_files = lies_outside_files(target, file->timeline);
         if (position_is(file->header.opening, target))
             reach(&filter->start, target);
@@ -249,7 +253,12 @@ static void enter(struct filter *filter, const struct binlog_file *file, bool is
 
 static bool has_seen_restart(const struct filter *filter, bool had_first_txn UNUSED)
 {
-    return self(filter)->start.unreached > 0;
+    const struct targets *start = &self(filter)->start;
+    for (size_t i = 0; i < start->count; i++) {
+        if (!start->items[i].is_reached && !start->items[i].is_in_unknown_domain)
+            return true;
+    }
+    return false;
 }
 
 static enum verdict seek_start(struct filter *filter, const struct gtid *gtid, struct error *err)
@@ -257,6 +266,7 @@ static enum verdict seek_start(struct filter *filter, const struct gtid *gtid, s
     struct target *target = unreached_in(&self(filter)->start, gtid->domain);
     if (!target)
         return VERDICT_SEND;
+    target->is_in_unknown_domain = false;
     bool is_past = gtid->number > target->number;
     bool is_same_server = gtid->server_id == target->server_id;
     if (is_same_server ? gtid->number < target->number : !(target->is_outside_files && is_past))
