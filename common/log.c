@@ -18,6 +18,7 @@
 #define LINE_SIZE_MAX PIPE_BUF
 #define BACKLOG_SIZE (256 * KIB)
 #define FLUSH_PATIENCE_MS 1000
+#define FLUSH_STEP_MS 10
 
 #define WINDOW_MS 10000
 /* In one window: of the very same text, and of one format with any values. The second lets every
@@ -261,9 +262,9 @@ void log_flush(void)
     pthread_mutex_lock(&lock);
     end_tallies(0);
     catch_up();
-    uint64_t deadline = steady_ms() + FLUSH_PATIENCE_MS;
-    while (logger.backlog_end && steady_ms() < deadline) {
-        reader_has_room(FLUSH_PATIENCE_MS / 10);
+    for (int waited = 0; logger.backlog_end && waited < FLUSH_PATIENCE_MS;
+         waited += FLUSH_STEP_MS) {
+        reader_has_room(FLUSH_STEP_MS); /* returns at once if the reader is gone */
         catch_up();
     }
     pthread_mutex_unlock(&lock);
