@@ -2,14 +2,12 @@
 #include "common/gtid_internal.h"
 
 #include "common/mem.h"
+#include "common/packet.h"
 
 #include <assert.h>
 #include <endian.h>
 #include <inttypes.h>
 #include <stdio.h>
-
-#define ER_INCORRECT_GTID_STATE 1941
-#define ER_DUPLICATE_GTID_DOMAIN 1943
 
 #define LIST_COUNT_MASK 0x0fffffff /* the four bits above it are flags */
 #define EMPTY_LIST_PADDING 2
@@ -284,7 +282,7 @@ static bool check_distinct(uint32_t *domains, size_t count, struct error *err)
         qsort(domains, count, sizeof *domains, compare_domains);
     for (size_t i = 1; i < count; i++)
         if (domains[i] == domains[i - 1])
-            return fail_code(err, ER_DUPLICATE_GTID_DOMAIN,
+            return fail_code(err, ERROR_MARIADB_DUPLICATE_DOMAIN,
                              "the GTID position names domain %" PRIu32
                              " twice; give one GTID for each domain",
                              domains[i]);
@@ -401,7 +399,7 @@ const struct gtid_flavour gtid_mariadb = {
     .min_number = 0,
     .max_number = UINT64_MAX,
     .example = "0-1-100 (domain, server id, number)",
-    .text_error = ER_INCORRECT_GTID_STATE,
+    .text_error = ERROR_MARIADB_MALFORMED_GTIDS,
     .key_of = key_of,
     .format_gtid = format_gtid,
     .scan_gtid = scan_gtid,

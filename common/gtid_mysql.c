@@ -2,13 +2,13 @@
 #include "common/gtid_internal.h"
 
 #include "common/mem.h"
+#include "common/packet.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 
-#define ER_MALFORMED_GTID_SET_SPECIFICATION 1772
-#define ER_MALFORMED_GTID_SET_ENCODING 1773
+#define ERROR_MYSQL_MALFORMED_ENCODING 1773
 
 #define TAGGED_FORMAT 1 /* in the first and the last byte of a set's count word */
 /* Up to this many intervals are merged one by one, which leaves the others where they are. */
@@ -349,7 +349,7 @@ static bool normalise_tag(struct gtid *gtid)
 
 static bool fail_wire(const char *fault, struct error *err)
 {
-    return fail_code(err, ER_MALFORMED_GTID_SET_ENCODING, "the encoded GTID set %s", fault);
+    return fail_code(err, ERROR_MYSQL_MALFORMED_ENCODING, "the encoded GTID set %s", fault);
 }
 
 static bool read_wire(struct reader *in, struct gtid_builder *builder, struct error *err)
@@ -420,7 +420,7 @@ const struct gtid_flavour gtid_mysql = {
     .min_number = 1,
     .max_number = GTID_MYSQL_MAX_NUMBER,
     .example = "3e11fa47-71ca-11e1-9e33-c80aa9429562:23",
-    .text_error = ER_MALFORMED_GTID_SET_SPECIFICATION,
+    .text_error = ERROR_MYSQL_MALFORMED_GTIDS,
     .key_of = key_of,
     .format_gtid = format_gtid,
     .scan_gtid = scan_gtid,

@@ -294,7 +294,6 @@ static void trim_history(struct gap_tracker *tracker)
 struct arrival {
     uint64_t first;
     const struct gtid *last;
-    enum gap_note note;
     int64_t now_ms;
 };
 
@@ -332,16 +331,16 @@ static void open_gap(struct gap_tracker *tracker, struct sequence *sequence,
 
 static void close_gap(struct gap_tracker *tracker, struct gap *gap, const struct arrival *arrival)
 {
-    enum gap_note note = arrival->note;
+    enum gap_note note = GAP_NOTE_NONE;
     if (gap->state == GAP_EXPIRED) {
         tracker->totals.late++;
     } else {
         gap->first = gap->whole_first;
         gap->last = gap->whole_last;
     }
-    if (note == GAP_NOTE_NONE && gap->is_inherited)
+    if (gap->is_inherited)
         note = GAP_NOTE_BY_NEW_PRIMARY;
-    else if (note == GAP_NOTE_NONE && gap->state == GAP_EXPIRED)
+    else if (gap->state == GAP_EXPIRED)
         note = GAP_NOTE_LATE;
     gap->settled_ms = arrival->now_ms;
     tracker->totals.filled++;
@@ -455,18 +454,23 @@ void gap_arrive(struct gap_tracker *tracker, struct sequence *sequence, const st
         arrive_below(tracker, sequence, &arrival, may_be_known);
 }
 
-void gap_absorb(struct gap_tracker *tracker, const struct gtid_set *set, enum gap_note note,
-                int64_t now_ms)
+void gap_advance_to(struct gap_tracker *tracker, const struct gtid_set *set, int64_t now_ms)
 {
     struct gtid_range range;
     for (struct gtid_cursor cursor = {0}; gtid_set_next(set, &cursor, &range);) {
         struct sequence *sequence = gap_sequence(tracker, &range.gtid);
-        if (!sequence)
-            continue;
-        struct arrival arrival = {range.first, &range.gtid, note, now_ms};
-        fill(tracker, sequence, &arrival);
-        if (range.gtid.number > sequence->highest)
-            advance(tracker, sequence, &arrival);
+        if (sequence && range.gtid.number > sequence->highest)
+            advance(tracker, sequence, &(struct arrival){range.first, &range.gtid, now_ms});
+    }
+}
+
+void gap_fill_from(struct gap_tracker *tracker, const struct gtid_set *set, int64_t now_ms)
+{
+    struct gtid_range range;
+    for (struct gtid_cursor cursor = {0}; gtid_set_next(set, &cursor, &range);) {
+        struct sequence *sequence = gap_find_sequence(tracker, &range.gtid);
+        if (sequence)
+            fill(tracker, sequence, &(struct arrival){range.first, &range.gtid, now_ms});
     }
 }
 

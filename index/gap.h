@@ -36,7 +36,6 @@ enum gap_note {
     GAP_NOTE_BY_OPERATOR,
     GAP_NOTE_LATE,
     GAP_NOTE_BY_NEW_PRIMARY,
-    GAP_NOTE_WITHOUT_TRANSACTION,
     GAP_NOTE_COUNT
 };
 
@@ -159,9 +158,10 @@ struct sequence *gap_sequence(struct gap_tracker *tracker, const struct gtid *gt
  */
 void gap_arrive(struct gap_tracker *tracker, struct sequence *sequence, const struct gtid *gtid,
                 bool may_be_known, int64_t now_ms);
-/* MySQL: takes all that a set holds. The gaps that this fills get the note. */
-void gap_absorb(struct gap_tracker *tracker, const struct gtid_set *set, enum gap_note note,
-                int64_t now_ms);
+/* MySQL: goes on to the set's highest numbers, with a gap for each hole on the way. */
+void gap_advance_to(struct gap_tracker *tracker, const struct gtid_set *set, int64_t now_ms);
+/* MySQL: fills gaps with what the set holds. */
+void gap_fill_from(struct gap_tracker *tracker, const struct gtid_set *set, int64_t now_ms);
 /* MariaDB: goes on after this number, without a gap for what lies before it. */
 void gap_skip_to(struct gap_tracker *tracker, struct sequence *sequence, uint64_t number);
 /* Forgets all above this number. */

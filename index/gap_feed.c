@@ -114,9 +114,27 @@ static void mysql_check_uuid(struct gap_feed *feed, struct sequence *sequence,
         gap_add_finding(feed->tracker, sequence, FINDING_UNKNOWN_UUID, gtid, now_ms);
 }
 
-static void absorb_executed(struct gap_feed *feed, enum gap_note note)
+static void subtract(struct gtid_set **set, const struct gtid_set *part)
 {
-    const struct gtid_set *executed = store_executed(feed->store);
+    if (!part || gtid_set_is_empty(part))
+        return;
+    struct gtid_set *rest = gtid_set_missing(part, *set);
+    gtid_set_free(*set);
+    *set = rest;
+}
+
+/*
+ * The store also counts as executed what no transaction has brought. A timeline's hole is a loss,
+ * so it becomes a gap. Its base is history, so it makes no gap, but neither does it fill one: the
+ * replicas still lack those transactions.
+ */
+static void absorb_executed(struct gap_feed *feed)
+{
+    struct gtid_set *executed = gtid_set_copy(store_executed(feed->store));
+    uint32_t timelines = store_timeline_count(feed->store);
+    for (uint32_t number = 1; number <= timelines; number++)
+        subtract(&executed, store_timeline(feed->store, number)->hole);
+
     int64_t now_ms = wall_ms();
     know_uuids(feed, store_current(feed->store)->base);
     struct gtid_range range;
@@ -127,16 +145,19 @@ static void absorb_executed(struct gap_feed *feed, enum gap_note note)
         if (sequence)
             mysql_check_uuid(feed, sequence, &range.gtid, now_ms);
     }
-    gap_absorb(feed->tracker, executed, note, now_ms);
+    gap_advance_to(feed->tracker, executed, now_ms);
+
+    for (uint32_t number = 1; number <= timelines; number++)
+        subtract(&executed, store_timeline(feed->store, number)->base);
+    gap_fill_from(feed->tracker, executed, now_ms);
+    gtid_set_free(executed);
 }
 
 static void mysql_take_opening(struct gap_feed *feed, const struct binlog_file *file, bool follows)
 {
     /* After a plain rotation the opening set holds only what the tracker has seen. */
-    if (!follows)
-        absorb_executed(feed, GAP_NOTE_NONE);
-    else if (file->timeline->number != feed->progress.position.timeline)
-        absorb_executed(feed, GAP_NOTE_WITHOUT_TRANSACTION);
+    if (!follows || file->timeline->number != feed->progress.position.timeline)
+        absorb_executed(feed);
 }
 
 static void mysql_forget_lost(struct gap_tracker *tracker, const struct timeline *timeline)
@@ -181,6 +202,7 @@ static void enter_timeline(struct gap_feed *feed, const struct timeline *timelin
     for (uint32_t left = MAX(feed->progress.position.timeline, 1); left < timeline->number; left++)
         if (store_timeline(feed->store, left)->kept)
             flavour_of(feed)->forget_lost(feed->tracker, store_timeline(feed->store, left));
+    gap_mature(feed->tracker, INT64_MAX);
     gap_mark_inherited(feed->tracker, true);
     collect_earlier(feed, timeline->number);
     feed->tracker->is_dirty = true;
@@ -356,7 +378,7 @@ static void on_base_changed(void *arg, struct timeline *timeline UNUSED)
 {
     struct gap_feed *feed = arg;
     if (!flavour_of(feed)->replays && feed->progress.position.timeline)
-        absorb_executed(feed, GAP_NOTE_WITHOUT_TRANSACTION);
+        absorb_executed(feed);
 }
 
 /* What the primary tells */

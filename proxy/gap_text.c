@@ -14,7 +14,6 @@ static const char *const notes[GAP_NOTE_COUNT] = {
     [GAP_NOTE_BY_OPERATOR] = "expired by an operator",
     [GAP_NOTE_LATE] = "arrived late, after the gap had expired",
     [GAP_NOTE_BY_NEW_PRIMARY] = "filled by the new primary",
-    [GAP_NOTE_WITHOUT_TRANSACTION] = "purged on the primary, so closed without a transaction",
 };
 
 static const struct {

@@ -216,14 +216,16 @@ def test_automatic_numbers_fill_a_gap_of_the_primarys_own(primary, relay):
 
 
 @pytest.mark.only("mysql")
-def test_the_primary_is_asked_at_expiry(lab, primary):
+def test_the_primary_is_asked_at_expiry(primary, relay):
     commit(primary, 1)
-    relay = lab.relay(primary, QUICK).wait_caught_up(primary)
     with primary.connect() as owner:
         owner.sql(f"SET gtid_next = '{FOREIGN}:2'")
-        primary.set_history(f"+{FOREIGN}:6")
         commit(primary, 3, 5, 8)
         commit(primary, 2, source=f"{FOREIGN}:batch")
+        relay.wait_caught_up(primary)
+        primary.set_history(f"+{FOREIGN}:6")
+        relay.wait_caught_up(primary).configure(QUICK)
+        relay.restart()
         wait_for(notes, relay, {
             1: ("expired", "never issued on the primary"),
             2: ("open", "still owned by a session on the primary"),

@@ -208,7 +208,8 @@ static void take_step(struct gap_tracker *tracker, struct sequence *sequence, st
         last.number = MIN(last.number, NUMBERS);
         struct gtid_set *set = gtid_set_new(FLAVOUR_MYSQL);
         gtid_set_add_range(set, &last, first);
-        gap_absorb(tracker, set, GAP_NOTE_NONE, now_ms);
+        gap_advance_to(tracker, set, now_ms);
+        gap_fill_from(tracker, set, now_ms);
         gtid_set_free(set);
         model_arrive(model, first, last.number, now_ms);
     } else if (kind < 19) {

@@ -149,6 +149,24 @@ static void a_forced_switch_forgets_what_was_given_up(void **state)
     assert_int_equal(sequence_of(scene)->out_of_order, 0);
 }
 
+static void what_a_forced_start_passes_over_is_a_gap(void **state)
+{
+    struct scene *scene = *state;
+    begin(scene, "bin.000001", NULL);
+    commit(scene, "1 2");
+    struct gtid last_purged = maker_gtid(scene->maker.flavour, 0, 1, 5);
+    struct gtid_set *hole = gtid_set_new(scene->maker.flavour);
+    gtid_set_add_range(hole, &last_purged, 3);
+    gtid_set_merge(scene->maker.state, hole);
+    begin(scene, "bin.000009",
+          &(struct timeline_start){.origin.flavour = scene->maker.flavour, .hole = hole});
+    gtid_set_free(hole);
+    commit(scene, "6");
+    close_feed(scene);
+    open_feed(scene);
+    assert_tracks(scene, "1:3-5 next 7");
+}
+
 static void unreadable_records_are_replaced(void **state)
 {
     struct scene *scene = *state;
@@ -219,6 +237,7 @@ int main(void)
         ON_BOTH(what_was_not_saved_is_found_again),
         ON_BOTH(overlapping_timelines_count_nothing_twice),
         ON_BOTH(a_forced_switch_forgets_what_was_given_up),
+        ON_BOTH(what_a_forced_start_passes_over_is_a_gap),
         ON_BOTH(unreadable_records_are_replaced),
         ON_BOTH(a_save_leaves_young_gaps_to_be_found_again),
         ON(mariadb, a_deleted_domain_starts_again),
