@@ -57,6 +57,14 @@ static bool fail_lmdb(struct error *err, const char *action, const char *folder,
     return fail_errno(err, "cannot %s %s/" DATA_FILE, action, folder);
 }
 
+/* Reads the first pages before it takes a lock or memory, so that a fault there leaves neither. */
+static int begin_txn(MDB_env *env, unsigned flags, MDB_txn **txn)
+{
+    MDB_envinfo info;
+    int status = mdb_env_info(env, &info);
+    return status ? status : mdb_txn_begin(env, NULL, flags, txn);
+}
+
 /* Opening */
 
 /* Under another name first, so that an empty or partial file is always damage, never a new start.
@@ -316,7 +324,7 @@ static int apply_batch(void *arg)
     int dead_readers; /* a tool that was killed would keep freed pages from being used again */
     int status = mdb_reader_check(commit->db->env, &dead_readers);
     if (status == 0)
-        status = mdb_txn_begin(commit->db->env, NULL, 0, &commit->txn);
+        status = begin_txn(commit->db->env, 0, &commit->txn);
     if (status == 0)
         status = mdb_cursor_open(commit->txn, LMDB_MAIN_TREE, &cursor);
     struct reader steps = reader_over(commit->batch->steps.data, commit->batch->steps.len);
@@ -357,10 +365,10 @@ bool lmdb_commit(struct lmdb *db, const struct lmdb_batch *batch, struct error *
 
 /* Reading */
 
-static int begin_txn(void *arg)
+static int open_cursor(void *arg)
 {
     struct lmdb_view *view = arg;
-    int status = mdb_txn_begin(view->db->env, NULL, MDB_RDONLY, &view->txn);
+    int status = begin_txn(view->db->env, MDB_RDONLY, &view->txn);
     return status ? status : mdb_cursor_open(view->txn, LMDB_MAIN_TREE, &view->cursor);
 }
 
@@ -369,7 +377,7 @@ static int begin_view(struct lmdb_view *view)
     struct lmdb *db = view->db;
     for (;;) {
         pthread_rwlock_rdlock(&db->map_lock);
-        int status = db->fatal ? db->fatal : lmdb_guard(begin_txn, view);
+        int status = db->fatal ? db->fatal : lmdb_guard(open_cursor, view);
         if (!view->txn)
             pthread_rwlock_unlock(&db->map_lock);
         /* Only a tool sees this, when the relay has written past the end of the tool's map. */

@@ -184,15 +184,23 @@ static void start_slice(struct sparse *index, struct coverage *coverage)
     lane_submit(index->lanes.background, read_slice, finish_slice, index->slice);
 }
 
-void indexer_wake(struct sparse *index)
+static void on_wake(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
 {
-    if (index->is_closing || records_are_full(index->records))
+    struct sparse *index = arg;
+    if (records_are_full(index->records))
         return;
     for (size_t i = index->file_count; i > 0 && !index->slice; i--) {
         struct coverage *coverage = &index->files[i - 1];
         if (!coverage->is_stuck && coverage_end(coverage) < coverage->file->size)
             start_slice(index, coverage);
     }
+}
+
+/* Through the loop, so that whoever drains the lane waits for one slice and not for all. */
+void indexer_wake(struct sparse *index)
+{
+    if (index->wake && !evtimer_pending(index->wake, NULL))
+        timer_start(index->wake, 0);
 }
 
 void indexer_forget(struct sparse *index, const struct binlog_file *file)
@@ -212,12 +220,14 @@ static void on_retry(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
 
 void indexer_start(struct sparse *index)
 {
+    index->wake = must_exist(evtimer_new(index->loop, on_wake, index));
     index->retry = must_exist(evtimer_new(index->loop, on_retry, index));
 }
 
 void indexer_stop(struct sparse *index)
 {
-    index->is_closing = true;
     indexer_forget(index, NULL);
     event_free(index->retry);
+    event_free(index->wake);
+    index->wake = NULL;
 }

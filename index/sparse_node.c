@@ -15,7 +15,7 @@ static void save_big_endian(uint8_t *at, const uint8_t *end, uint64_t value)
 
 struct node_key node_key(const struct binlog_file *file, uint64_t start, unsigned level)
 {
-    struct node_key key;
+    struct node_key key = {{0}};
     save_big_endian(key.bytes + KEY_NONCE_AT, key.bytes + KEY_FILE_AT, file->timeline->nonce);
     save_big_endian(key.bytes + KEY_FILE_AT, key.bytes + KEY_START_AT, file->number);
     save_big_endian(key.bytes + KEY_START_AT, key.bytes + KEY_LEVEL_AT, start);

@@ -31,9 +31,9 @@ struct sparse {
     /* What has been appended since that slice began. With it the indexer catches up with a file
      * that never stops growing. */
     struct txn_list arrivals;
+    struct event *wake; /* NULL once the indexer has stopped */
     struct event *retry;
     struct error trouble; /* of the file that got stuck last */
-    bool is_closing;
 
     uint64_t lookups, fallback_scans;
 };
@@ -54,7 +54,7 @@ void sparse_condemn(struct sparse *index, const struct binlog_file *file,
 
 void indexer_start(struct sparse *index);
 void indexer_stop(struct sparse *index);
-/* Starts a slice, if there is work and none is being read. */
+/* Has a slice started, if there is work and none is being read. */
 void indexer_wake(struct sparse *index);
 /* Discards the slice being read, if it is of this file. NULL stands for any. */
 void indexer_forget(struct sparse *index, const struct binlog_file *file);

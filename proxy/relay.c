@@ -6,8 +6,9 @@
 #include "index/sparse.h"
 #include "proxy/folder.h"
 #include "proxy/gaps.h"
-#include "proxy/retention.h"
 #include "proxy/metrics/endpoint.h"
+#include "proxy/repair.h"
+#include "proxy/retention.h"
 #include "proxy/stream/stream.h"
 #include "proxy/upstream/upstream.h"
 #include "proxy/wire/listener.h"
@@ -58,7 +59,7 @@ static bool start_parts(struct relay *relay, struct error *err)
     relay->streams = streams_new(relay);
     return (relay->upstream = upstream_start(relay, err)) &&
            (relay->retention = retention_start(relay, err)) &&
-           (relay->metrics = metrics_start(relay, err)) &&
+           (relay->repair = repair_start(relay)) && (relay->metrics = metrics_start(relay, err)) &&
            (relay->listener = listener_start(relay, err));
 }
 
@@ -99,6 +100,7 @@ static void stop_parts(struct relay *relay)
     metrics_free(relay->metrics);
     listener_free(relay->listener);
     relay->listener = NULL;
+    repair_free(relay->repair);
     retention_free(relay->retention);
     if (relay->store)
         store_drain(relay->store);

@@ -24,6 +24,7 @@ struct relay {
     struct upstream *upstream;
     struct streams *streams;
     struct retention *retention;
+    struct repair *repair;
     struct metrics *metrics;
     struct listener *listener;
 };

@@ -13,6 +13,7 @@ const struct command *const command_tables[] = {
     gap_commands,
     index_commands,
     retention_commands,
+    damage_commands,
     server_commands,
     select_commands,
     set_commands,

@@ -6,6 +6,7 @@
 /* In the order of HELP. Ends in NULL. */
 extern const struct command *const command_tables[];
 extern const struct command binlog_commands[];
+extern const struct command damage_commands[];
 extern const struct command event_commands[];
 extern const struct command failover_commands[];
 extern const struct command gap_commands[];

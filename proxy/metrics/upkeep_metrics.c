@@ -1,0 +1,52 @@
+/* Retention, and the background check. */
+#include "proxy/metrics/metric.h"
+
+#include "index/retention.h"
+#include "proxy/relay.h"
+#include "proxy/repair.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static struct scrub_status scrub_of(const struct relay *relay)
+{
+    return scrub_status(repair_scrub(relay->repair));
+}
+
+static void read_damage_offsets(const struct relay *relay, struct samples *out)
+{
+    struct scrub_status status = scrub_of(relay);
+    for (size_t i = 0; i < status.damage_count; i++) {
+        const struct damage *damage = &status.damages[i];
+        char timeline[16];
+        snprintf(timeline, sizeof timeline, "%" PRIu32, damage->file->timeline->number);
+        sample_label(out, "timeline", timeline);
+        sample_label(out, "file", damage->file->name);
+        sample(out, (double)damage->offset);
+    }
+}
+
+static void read_held(const struct relay *relay, struct samples *out)
+{
+    struct retention_status status = retention_status(relay->retention);
+    sample(out, *status.due_to && *status.held_by.text);
+}
+
+METRIC_READER(read_purged_bytes, retention_status(relay->retention).purged_bytes)
+METRIC_READER(read_checked_bytes, scrub_of(relay).checked_bytes)
+METRIC_READER(read_damaged_files, scrub_of(relay).damage_count)
+METRIC_READER(read_repaired_files, scrub_of(relay).repaired_files)
+
+const struct metric upkeep_metrics[] = {
+    {"retention_held", METRIC_GAUGE, read_held,
+     "1 while a limit wants the oldest file purged and something holds it."},
+    {"retention_purged_bytes_total", METRIC_COUNTER, read_purged_bytes, "Bytes of binlog purged."},
+    {"scrub_checked_bytes_total", METRIC_COUNTER, read_checked_bytes,
+     "Bytes that the background check has read."},
+    {"damaged_files", METRIC_GAUGE, read_damaged_files, "Stored files known to be damaged."},
+    {"damage_offset_bytes", METRIC_GAUGE, read_damage_offsets,
+     "Where the damage starts in each of them."},
+    {"repaired_files_total", METRIC_COUNTER, read_repaired_files,
+     "Damaged files that were fetched again."},
+    {0},
+};

@@ -1,0 +1,629 @@
+/* The index gives the answers of a plain scan, whatever the log, the span and its own fate. */
+#include "common/disk.h"
+#include "common/mem.h"
+#include "index/locate.h"
+#include "index/verify.h"
+#include "tests/unit/support/temp_store.h"
+
+#include <event2/event.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+#define SOURCES_MAX 40
+#define ROUNDS 7
+
+/* What was written, which is what a scan would find. */
+struct entry {
+    uint32_t file;
+    uint64_t start, end;
+    bool has_gtid;
+    struct gtid gtid;
+    uint32_t time;
+};
+
+struct world {
+    uint64_t random;
+    struct temp_store fixture;
+    struct binlog_maker maker;
+    struct sparse *index;
+    uint64_t span_size;
+    uint32_t source_count, file;
+    uint64_t numbers[SOURCES_MAX];
+    struct entry *entries;
+    size_t count, capacity;
+};
+
+static uint64_t below(struct world *world, uint64_t limit)
+{
+    world->random = world->random * 6364136223846793005U + 1442695040888963407U;
+    return (world->random >> 24) % limit;
+}
+
+static void open_index(struct world *world)
+{
+    struct error err;
+    char *folder = temp_store_path(&world->fixture, "index");
+    world->index = sparse_open(world->fixture.loop, folder, world->fixture.store,
+                               &world->fixture.lanes, world->span_size, &err);
+    assert_non_null(world->index);
+    free(folder);
+}
+
+static void shut_down(struct world *world)
+{
+    store_drain(world->fixture.store);
+    sparse_close(world->index);
+    temp_store_close(&world->fixture);
+}
+
+static void start_up(struct world *world)
+{
+    temp_store_open(&world->fixture);
+    open_index(world);
+}
+
+static void settle(struct world *world)
+{
+    while (sparse_status(world->index).uncovered_bytes)
+        event_base_loop(world->fixture.loop, EVLOOP_ONCE);
+    store_drain(world->fixture.store);
+    assert_string_equal(sparse_status(world->index).state, "ready");
+}
+
+static void begin_file(struct world *world)
+{
+    char name[32];
+    snprintf(name, sizeof name, "bin.%06" PRIu32, ++world->file);
+    maker_begin_file(&world->maker);
+    temp_store_begin(&world->fixture, &world->maker, name, NULL);
+}
+
+static void world_create(struct world *world, uint64_t seed, enum flavour flavour, uint64_t span)
+{
+    *world = (struct world){.random = seed, .maker = maker_new(flavour), .span_size = span};
+    world->source_count = below(world, 2) ? 1 + below(world, 3) : SOURCES_MAX;
+    temp_store_create(&world->fixture);
+    open_index(world);
+    begin_file(world);
+}
+
+static void world_destroy(struct world *world)
+{
+    sparse_close(world->index);
+    temp_store_destroy(&world->fixture);
+    maker_free(&world->maker);
+    free(world->entries);
+}
+
+/* Mostly the next number, sometimes after a hole, and on MariaDB sometimes an earlier one. */
+static struct gtid next_gtid(struct world *world)
+{
+    enum flavour flavour = world->maker.flavour;
+    uint32_t source = below(world, world->source_count);
+    uint64_t *number = &world->numbers[source];
+    *number += below(world, 20) ? 1 : 2 + below(world, 1000);
+    if (flavour == FLAVOUR_MARIADB && below(world, 60) == 0)
+        *number = 1 + below(world, *number);
+    return maker_gtid(flavour, source, below(world, 30) ? 1 : 2, *number);
+}
+
+static void write_log(struct world *world, size_t count)
+{
+    struct binlog_maker *maker = &world->maker;
+    for (size_t i = 0; i < count; i++) {
+        maker->time += below(world, 5);
+        maker->time -= below(world, 2); /* statements of long transactions carry older times */
+        struct entry entry = {.file = world->file, .start = maker->file.len, .time = maker->time};
+        entry.has_gtid = below(world, 100) != 0;
+        if (entry.has_gtid)
+            maker_add_txn(maker, entry.gtid = next_gtid(world),
+                          below(world, 200) ? below(world, 100) : below(world, 9000));
+        else
+            maker_add_lone(maker, EVENT_BINLOG_CHECKPOINT, 12);
+        entry.end = maker->file.len;
+        world->entries =
+            array_grow(world->entries, &world->capacity, world->count + 1, sizeof entry);
+        world->entries[world->count++] = entry;
+        if (below(world, 40) == 0) {
+            temp_store_catch_up(&world->fixture, maker);
+            event_base_loop(world->fixture.loop, EVLOOP_NONBLOCK);
+        }
+    }
+    temp_store_catch_up(&world->fixture, maker);
+}
+
+static struct binlog_file *file_of(const struct world *world, const struct entry *entry)
+{
+    return timeline_find_number(store_current(world->fixture.store), entry->file);
+}
+
+static const struct entry *any_stored_entry(struct world *world)
+{
+    for (;;) {
+        const struct entry *entry = &world->entries[below(world, world->count)];
+        if (file_of(world, entry))
+            return entry;
+    }
+}
+
+/* Lookups */
+
+struct answer {
+    bool has_come;
+    struct located located;
+    char *state;
+};
+
+static void note_answer(void *arg, const struct located *located, const struct error *failure)
+{
+    if (failure)
+        fail_msg("%s", failure->message);
+    *(struct answer *)arg = (struct answer){
+        true, *located, located->state ? gtid_set_format_state(located->state) : NULL};
+}
+
+static void await(struct world *world, const struct answer *answer)
+{
+    while (!answer->has_come)
+        event_base_loop(world->fixture.loop, EVLOOP_ONCE);
+}
+
+static void assert_located(struct world *world, struct answer *answer, const struct entry *entry)
+{
+    await(world, answer);
+    assert_int_equal(answer->located.is_found, entry != NULL);
+    if (!entry)
+        return;
+    assert_int_equal(answer->located.position.file, entry->file);
+    assert_int_equal(answer->located.position.offset, entry->start);
+    assert_true(gtid_equal(&answer->located.gtid, &entry->gtid));
+    assert_int_equal(answer->located.time, entry->time);
+}
+
+/* The first stored transaction with that GTID or, without one, of that time or later. */
+static const struct entry *scan_for(const struct world *world, const struct gtid *gtid,
+                                    uint32_t time)
+{
+    for (const struct entry *at = world->entries; at < world->entries + world->count; at++)
+        if (at->has_gtid && (gtid ? gtid_equal(&at->gtid, gtid) : at->time >= time) &&
+            file_of(world, at))
+            return at;
+    return NULL;
+}
+
+static void check_gtid_and_time(struct world *world)
+{
+    const struct entry *entry = any_stored_entry(world);
+    struct gtid gtid = entry->gtid;
+    gtid.number += below(world, 2);
+    struct answer by_gtid = {0}, by_time = {0};
+    locate_gtid(world->index, &gtid, note_answer, &by_gtid);
+    uint32_t time = entry->time + below(world, 20);
+    locate_time(world->index, time, note_answer, &by_time);
+    assert_located(world, &by_gtid, scan_for(world, &gtid, 0));
+    assert_located(world, &by_time, scan_for(world, NULL, time));
+}
+
+static char *state_at(struct world *world, const struct binlog_file *file, uint64_t offset)
+{
+    struct answer answer = {0};
+    locate_state(world->index, file->timeline, file->name, offset, note_answer, &answer);
+    await(world, &answer);
+    return answer.state;
+}
+
+static void check_state(struct world *world)
+{
+    const struct entry *entry = any_stored_entry(world);
+    const struct binlog_file *file = file_of(world, entry);
+    struct gtid_set *state = gtid_set_copy(file->header.opening);
+    for (const struct entry *at = world->entries; at <= entry; at++)
+        if (at->file == entry->file && at->has_gtid)
+            gtid_set_add(state, &at->gtid);
+    char *expected = gtid_set_format_state(state), *found = state_at(world, file, entry->end);
+    assert_non_null(found);
+    assert_string_equal(found, expected);
+    assert_null(state_at(world, file, entry->end - 1));
+    free(found);
+    free(expected);
+    gtid_set_free(state);
+}
+
+/* Repeated jumps, as a stream makes them */
+
+static bool is_had(void *position, const struct span *span)
+{
+    return !span->has_others && gtid_position_covers(position, span->gtids);
+}
+
+/* A replica that has most of the log up to some place, but lags in some sources. */
+static struct gtid_set *any_position(struct world *world)
+{
+    struct gtid_set *position = gtid_set_new(world->maker.flavour);
+    size_t count = below(world, world->count + 1);
+    for (size_t i = 0; i < count; i++)
+        if (world->entries[i].has_gtid && below(world, 300))
+            gtid_set_add(position, &world->entries[i].gtid);
+    return position;
+}
+
+static const struct entry *check_passed(const struct entry *at, const struct jump *jump,
+                                        const struct gtid_set *position)
+{
+    struct gtid_set *passed = gtid_set_new(gtid_set_flavour(position));
+    for (uint64_t end = 0; end != jump->to; end = at++->end) {
+        assert_true(at->end <= jump->to);
+        assert_true(at->has_gtid && gtid_position_has(position, &at->gtid));
+        gtid_set_add(passed, &at->gtid);
+    }
+    assert_true(gtid_set_equal(passed, jump->passed));
+    gtid_set_free(passed);
+    return at;
+}
+
+/* Returns the bytes that were not jumped over. */
+static uint64_t check_jumps(struct world *world, struct binlog_file *file,
+                            struct gtid_set *position)
+{
+    struct error err;
+    assert_true(binlog_file_hold(file, &err));
+    const struct entry *at = world->entries, *end = at + world->count;
+    while (at < end && at->file != file->number)
+        at++;
+    uint64_t scanned = 0;
+    for (uint64_t ask_at = 0; at < end && at->file == file->number;) {
+        struct jump jump = {.ask_again_at = ask_at};
+        if (at->start >= ask_at)
+            jump = sparse_jump(world->index, file, at->start, is_had, position);
+        ask_at = jump.ask_again_at;
+        if (jump.passed) {
+            at = check_passed(at, &jump, position);
+            gtid_set_free(jump.passed);
+        } else {
+            scanned += at->end - at->start;
+            at++;
+        }
+    }
+    binlog_file_release(file);
+    return scanned;
+}
+
+static void check_answers(struct world *world)
+{
+    for (int i = 0; i < 3; i++) {
+        struct gtid_set *position = any_position(world);
+        check_jumps(world, file_of(world, any_stored_entry(world)), position);
+        gtid_set_free(position);
+        check_state(world);
+        check_gtid_and_time(world);
+    }
+}
+
+static void fail_on_damage(void *arg UNUSED, const char *message)
+{
+    fail_msg("%s", message);
+}
+
+static void ignore_progress(void *arg UNUSED, uint64_t done UNUSED, uint64_t total UNUSED)
+{
+}
+
+static uint64_t verify_stopped(struct world *world)
+{
+    struct error err;
+    struct verify_totals totals;
+    struct verify_listener listener = {fail_on_damage, ignore_progress, NULL};
+    assert_true(verify_folder(world->fixture.folder, listener, &totals, &err));
+    return totals.index_records;
+}
+
+/* Fates */
+
+static void damage_index(struct world *world)
+{
+    char *path = temp_store_path(&world->fixture, "index/data.mdb");
+    int fd = open(path, O_WRONLY);
+    struct stat status;
+    assert_int_equal(fstat(fd, &status), 0);
+    uint64_t size = (uint64_t)status.st_size;
+    if (below(world, 3) == 0) {
+        assert_int_equal(ftruncate(fd, (off_t)below(world, size + 1)), 0);
+    } else {
+        for (uint64_t count = 1 + below(world, 200); size && count; count--) {
+            uint8_t byte = (uint8_t)below(world, 256);
+            assert_int_equal(pwrite(fd, &byte, 1, (off_t)below(world, size)), 1);
+        }
+    }
+    close(fd);
+    free(path);
+}
+
+static uint64_t any_span(struct world *world)
+{
+    return (uint64_t)1 << below(world, 14);
+}
+
+static void meet_fate(struct world *world)
+{
+    struct store *store = world->fixture.store;
+    switch (below(world, 8)) {
+    case 0:
+        shut_down(world);
+        start_up(world);
+        break;
+    case 1:
+        shut_down(world);
+        damage_index(world);
+        start_up(world);
+        break;
+    case 2:
+        sparse_rebuild(world->index);
+        break;
+    case 3:
+        sparse_set_span(world->index, world->span_size = any_span(world));
+        break;
+    case 4:
+        if (store_oldest_file(store) != store_newest_file(store))
+            store_purge_oldest(store, NULL, NULL);
+        break;
+    case 5:
+        settle(world);
+        break;
+    default:
+        begin_file(world);
+    }
+}
+
+static void run_property(enum flavour flavour)
+{
+    const char *chosen = getenv("SEED");
+    uint64_t first = chosen ? strtoull(chosen, NULL, 10) : 1;
+    for (uint64_t seed = first; seed < first + ROUNDS; seed++) {
+        print_message("seed %" PRIu64 "\n", seed);
+        struct world world;
+        world_create(&world, seed, flavour, (uint64_t)1 << seed * 2 % 14);
+        for (int step = 0; step < 10; step++) {
+            write_log(&world, 1 + below(&world, 700));
+            check_answers(&world);
+            meet_fate(&world);
+            write_log(&world, 1);
+            check_answers(&world);
+        }
+        world_destroy(&world);
+    }
+}
+
+static void mariadb_answers_are_those_of_a_scan(void **state UNUSED)
+{
+    run_property(FLAVOUR_MARIADB);
+}
+
+static void mysql_answers_are_those_of_a_scan(void **state UNUSED)
+{
+    run_property(FLAVOUR_MYSQL);
+}
+
+/* Particular promises */
+
+static bool count_test(void *count, const struct span *span UNUSED)
+{
+    ++*(unsigned *)count;
+    return true;
+}
+
+static struct jump jump_over_all(struct world *world, uint64_t from, unsigned *tests)
+{
+    struct error err;
+    struct binlog_file *file = store_oldest_file(world->fixture.store);
+    assert_true(binlog_file_hold(file, &err));
+    *tests = 0;
+    struct jump jump =
+        sparse_jump(world->index, file, from ? from : file->header.end, count_test, tests);
+    gtid_set_free(jump.passed);
+    binlog_file_release(file);
+    return jump;
+}
+
+static void the_end_is_a_few_nodes_away_and_stays_so_after_a_restart(void **state UNUSED)
+{
+    struct world world;
+    unsigned tests;
+    world_create(&world, 1, FLAVOUR_MYSQL, 1);
+    write_log(&world, 4095); /* the most open nodes that four levels can have */
+    assert_int_equal(jump_over_all(&world, 0, &tests).to, world.maker.file.len);
+    assert_int_equal(tests, 4);
+
+    uint64_t records = sparse_status(world.index).records;
+    assert_int_equal(records, 4095 + 511 + 63 + 7);
+    shut_down(&world);
+    assert_int_equal(verify_stopped(&world), records);
+    start_up(&world);
+    assert_int_equal(sparse_status(world.index).uncovered_bytes, 0);
+    assert_int_equal(jump_over_all(&world, 0, &tests).to, world.maker.file.len);
+    assert_int_equal(tests, 4);
+    write_log(&world, 1);
+    assert_int_equal(jump_over_all(&world, 0, &tests).to, world.maker.file.len);
+    assert_int_equal(tests, 1);
+    assert_int_equal(sparse_status(world.index).fallback_scans, 0);
+    world_destroy(&world);
+}
+
+static void inside_a_leaf_it_names_the_leafs_end(void **state UNUSED)
+{
+    struct world world;
+    unsigned tests;
+    world_create(&world, 2, FLAVOUR_MARIADB, 20000);
+    write_log(&world, 1000);
+    const struct entry *last = world.entries;
+    while (last->end - world.entries[0].start < world.span_size)
+        last++;
+    struct jump jump = jump_over_all(&world, world.entries[1].start, &tests);
+    assert_int_equal(jump.to, world.entries[1].start);
+    assert_int_equal(jump.ask_again_at, last->end);
+    assert_int_equal(jump_over_all(&world, last->end, &tests).to, world.maker.file.len);
+    world_destroy(&world);
+}
+
+static void a_reader_scans_only_the_leaves_that_it_needs(void **state UNUSED)
+{
+    struct world world;
+    world_create(&world, 3, FLAVOUR_MYSQL, 1);
+    write_log(&world, 3000);
+    struct gtid_set *position = any_position(&world);
+    uint64_t needed = 0;
+    for (const struct entry *at = world.entries; at < world.entries + world.count; at++)
+        if (!at->has_gtid || !gtid_set_has(position, &at->gtid))
+            needed += at->end - at->start;
+    assert_int_equal(check_jumps(&world, store_oldest_file(world.fixture.store), position), needed);
+    gtid_set_free(position);
+    world_destroy(&world);
+}
+
+static void damage_under_a_running_index_changes_no_answer(void **state UNUSED)
+{
+    for (uint64_t seed = 1; seed <= 6; seed++) {
+        struct world world;
+        world_create(&world, seed, FLAVOUR_MARIADB, 256);
+        write_log(&world, 2000);
+        begin_file(&world);
+        settle(&world);
+        char *path = temp_store_path(&world.fixture, "index/data.mdb");
+        assert_int_equal(truncate(path, (off_t)(seed - 1) * 4096), 0);
+        free(path);
+        check_answers(&world);
+        assert_int_not_equal(sparse_status(world.index).fallback_scans, 0);
+        settle(&world);
+        check_answers(&world);
+        world_destroy(&world);
+    }
+}
+
+static void a_record_of_other_bytes_is_caught_at_the_landing_place(void **state UNUSED)
+{
+    struct world world;
+    unsigned tests;
+    struct error err;
+    world_create(&world, 4, FLAVOUR_MARIADB, 256);
+    write_log(&world, 100);
+    maker_add_lone(&world.maker, EVENT_STOP, 0);
+    temp_store_catch_up(&world.fixture, &world.maker);
+
+    size_t size = EVENT_HEADER_SIZE + EVENT_CHECKSUM_SIZE, at = world.maker.file.len - size;
+    uint8_t *event = world.maker.file.data + at;
+    event[EVENT_TIME_AT] ^= 1;
+    event_set_checksum(event, size);
+    const char *path = store_oldest_file(world.fixture.store)->path;
+    int fd = open(path, O_WRONLY);
+    assert_true(disk_write(fd, path, event, size, at, &err));
+    close(fd);
+
+    assert_int_equal(jump_over_all(&world, 0, &tests).to, world.entries[0].start);
+    assert_string_equal(sparse_status(world.index).state, "building");
+    settle(&world);
+    assert_int_equal(jump_over_all(&world, 0, &tests).to, world.maker.file.len);
+    assert_int_equal(sparse_status(world.index).fallback_scans, 1);
+    world_destroy(&world);
+}
+
+static void an_index_that_cannot_be_saved_stays_bounded_and_recovers(void **state UNUSED)
+{
+    struct world world;
+    struct error err;
+    world_create(&world, 5, FLAVOUR_MARIADB, 1);
+    settle(&world);
+    char *folder = temp_store_path(&world.fixture, "index");
+    char *away = temp_store_path(&world.fixture, "away");
+    assert_int_equal(rename(folder, away), 0);
+    assert_true(disk_replace(folder, "", 0, &err));
+    sparse_rebuild(world.index);
+    write_log(&world, 20000);
+    store_drain(world.fixture.store);
+
+    struct sparse_status status = sparse_status(world.index);
+    assert_string_equal(status.state, "failing");
+    assert_non_null(strstr(status.trouble, "is not a folder"));
+    assert_in_range(status.records, 1, 16400);
+    check_answers(&world);
+
+    assert_int_equal(unlink(folder), 0);
+    settle(&world);
+    assert_in_range(sparse_status(world.index).records, 20000, 23000);
+    free(away);
+    free(folder);
+    world_destroy(&world);
+}
+
+static void records_follow_a_purge_also_one_that_the_index_missed(void **state UNUSED)
+{
+    struct world world;
+    world_create(&world, 6, FLAVOUR_MYSQL, 1);
+    for (int i = 0; i < 3; i++) {
+        write_log(&world, 64);
+        begin_file(&world);
+    }
+    const uint64_t per_file = 64 + 8 + 1;
+    store_purge_oldest(world.fixture.store, NULL, NULL);
+    settle(&world);
+    assert_int_equal(sparse_status(world.index).records, 2 * per_file);
+
+    sparse_close(world.index);
+    store_purge_oldest(world.fixture.store, NULL, NULL);
+    open_index(&world);
+    settle(&world);
+    assert_int_equal(sparse_status(world.index).records, per_file);
+    world_destroy(&world);
+}
+
+static void the_edges_of_a_file_answer_as_the_server_does(void **state UNUSED)
+{
+    struct world world;
+    world_create(&world, 7, FLAVOUR_MARIADB, 256);
+    write_log(&world, 10);
+    char *opening = gtid_set_format_state(world.maker.state);
+    begin_file(&world);
+    write_log(&world, 10);
+    const struct binlog_file *file = store_newest_file(world.fixture.store);
+    const uint64_t valid[] = {0, 4, 4 + file->header.format_size, file->header.end};
+    for (size_t i = 0; i < ARRAY_LEN(valid); i++) {
+        char *found = state_at(&world, file, valid[i]);
+        assert_non_null(found);
+        assert_string_equal(found, opening);
+        free(found);
+    }
+    assert_null(state_at(&world, file, 5));
+    assert_null(state_at(&world, file, file->header.end - 1));
+    assert_null(state_at(&world, file, file->size + 1));
+
+    struct answer unknown = {0}, cancelled = {0};
+    locate_cancel(locate_time(world.index, 0, note_answer, &cancelled));
+    locate_state(world.index, file->timeline, "bin.000009", 4, note_answer, &unknown);
+    assert_located(&world, &unknown, NULL);
+    lane_drain(world.fixture.lanes.read);
+    assert_false(cancelled.has_come);
+    free(opening);
+    world_destroy(&world);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(mariadb_answers_are_those_of_a_scan),
+        cmocka_unit_test(mysql_answers_are_those_of_a_scan),
+        cmocka_unit_test(the_end_is_a_few_nodes_away_and_stays_so_after_a_restart),
+        cmocka_unit_test(inside_a_leaf_it_names_the_leafs_end),
+        cmocka_unit_test(a_reader_scans_only_the_leaves_that_it_needs),
+        cmocka_unit_test(damage_under_a_running_index_changes_no_answer),
+        cmocka_unit_test(a_record_of_other_bytes_is_caught_at_the_landing_place),
+        cmocka_unit_test(an_index_that_cannot_be_saved_stays_bounded_and_recovers),
+        cmocka_unit_test(records_follow_a_purge_also_one_that_the_index_missed),
+        cmocka_unit_test(the_edges_of_a_file_answer_as_the_server_does),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
