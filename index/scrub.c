@@ -142,7 +142,7 @@ static enum log_status check_header(struct slice *slice)
 /* Event by event, so that a large transaction keeps to the rate too. */
 static void read_slice(void *arg)
 {
-    struct slice *slice = arg;
+    struct slice *slice = &((struct scrub *)arg)->slice;
     struct binlog_event event;
     slice->status = slice->start == 0 ? check_header(slice) : LOG_OK;
     while (slice->status == LOG_OK && slice->reader.offset < slice->enough)
