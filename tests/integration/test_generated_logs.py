@@ -1,0 +1,116 @@
+"""What no server here can write: MariaDB 11.4's log_pos of 0, and a file of more than 4 GiB.
+
+One relay is started on a generated folder, and a second one mirrors it.
+"""
+
+import struct
+import zlib
+
+import pytest
+
+from harness import Type, gtids_of, wait_until
+from harness.events import HEADER, MAGIC
+
+pytestmark = pytest.mark.only("mariadb")
+
+NAME = "bin.000001"
+GIB = 1 << 30
+
+
+class GeneratedLog:
+    """Writes a MariaDB 11.4 binlog. The bulk of large events is left as holes in the file."""
+
+    def __init__(self, *relays):
+        self.files = []
+        for relay in relays:
+            relay.binlog_folder(1).mkdir(parents=True)
+            self.files.append((relay.binlog_folder(1) / NAME).open("wb"))
+        self.offset, self.count = 0, 0
+        self.put(MAGIC)
+        version = b"11.4.5-MariaDB-log"
+        self.event(Type.FORMAT_DESCRIPTION, struct.pack("<H50sIB171xB", 4, version, 0, 19, 1))
+        self.event(Type.GTID_LIST, bytes(6))
+
+    def put(self, data, hole=0):
+        for file in self.files:
+            file.seek(self.offset + hole)
+            file.write(data)
+            file.flush()
+        self.offset += hole + len(data)
+
+    def event(self, kind, body, zeros=0, has_log_pos=True):
+        size = HEADER.size + len(body) + zeros + 4
+        log_pos = (self.offset + size) % (1 << 32) if has_log_pos else 0
+        head = HEADER.pack(1_700_000_000, kind, 1, size, log_pos, 0) + body
+        crc, block = zlib.crc32(head), bytes(min(zeros, 1 << 20))
+        for done in range(0, zeros, 1 << 20):
+            crc = zlib.crc32(block[:zeros - done], crc)
+        self.put(head)
+        self.put(struct.pack("<I", crc), hole=zeros)
+
+    def transaction(self, zeros=10):
+        """Returns where it starts."""
+        start = self.offset
+        self.count += 1
+        self.event(Type.MARIADB_GTID, struct.pack("<QIB6x", self.count, 0, 0x0c))
+        self.event(Type.ANNOTATE_ROWS, b"INSERT", has_log_pos=False)
+        self.event(Type.WRITE_ROWS_V1, b"rows", zeros, has_log_pos=False)
+        self.event(Type.XID, bytes(8))
+        return start
+
+    def close(self):
+        for file in self.files:
+            file.close()
+
+
+def test_a_log_pos_of_zero_is_mirrored_indexed_and_served(flavour, lab):
+    first = lab.relay(lab.port(), {"index.span": "1KiB"}, start=False)
+    log = lab.own(GeneratedLog(first))
+    starts = [log.transaction() for _ in range(100)]
+    second = lab.relay(first.start(), {"index.span": "1KiB"})
+    second.assert_mirrors(first)
+    second.restart().wait_for_log(" mirroring ")
+
+    for relay in (first, second):
+        events = lab.dump(relay).request_gtid("0-1-97", flags=0).read_all()
+        assert gtids_of(events) == ["0-1-98", "0-1-99", "0-1-100"]
+        assert [event.log_pos for event in events if event.type == Type.WRITE_ROWS_V1] == [0] * 3
+        assert relay.value("SELECT BINLOG_GTID_POS(%s, %s)", NAME, starts[50]) == "0-1-50"
+        inside = lab.dump(relay).request_file(NAME, starts[-1] + 42).read_all()
+        assert [event.type for event in inside[2:]] == [Type.ANNOTATE_ROWS, Type.WRITE_ROWS_V1,
+                                                        Type.XID]
+
+
+def cross_four_gib(lab):
+    first = lab.relay(lab.port(), {"scrub.rate": 0}, start=False)
+    second = lab.relay(first, {"scrub.rate": 0}, start=False)
+    log = lab.own(GeneratedLog(first, second))
+    for _ in range(4):
+        log.transaction(zeros=GIB - 1000)
+    log.transaction()
+    log.files.pop().close()  # the second relay has to fetch what crosses the mark
+    starts = [log.transaction(zeros=1000) for _ in range(10)]
+    assert starts[0] < 4 * GIB < starts[-3]
+    first.start()
+    second.start().wait_caught_up(first)
+    assert second.binlog_position() == (NAME, log.offset)
+    return first, second, log, starts
+
+
+def test_a_file_may_pass_four_gib(flavour, lab):
+    _, relay, log, starts = cross_four_gib(lab)
+    dump = lab.dump(relay, heartbeat=0.05).request_gtid(f"0-1-{log.count - 2}", follow=True)
+    events = dump.read_until(lambda event: event.is_heartbeat and event.log_pos == 0)
+    assert gtids_of(events) == [f"0-1-{log.count - 1}", f"0-1-{log.count}"]
+    assert events[-1].body == struct.pack("<Q", log.offset) + NAME.encode()
+    assert relay.row("LOCATE GTID %s", f"0-1-{log.count}")["Position"] == starts[-1]
+    assert relay.value("SELECT BINLOG_GTID_POS(%s, %s)", NAME, starts[-1]) == f"0-1-{log.count - 1}"
+
+
+@pytest.mark.torture
+def test_mirroring_resumes_past_four_gib(flavour, lab):
+    first, second, log, _ = cross_four_gib(lab)
+    first.stop()
+    log.transaction()
+    first.start()
+    wait_until(lambda: second.binlog_position() == (NAME, log.offset), timeout=600)
