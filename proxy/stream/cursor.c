@@ -191,12 +191,11 @@ void cursor_primary_seen(struct stream *stream)
 }
 
 /* Gives false if the step must wait or the stream has ended, with *wait saying which. */
-static bool read_block(struct stream *stream, uint64_t offset, uint64_t end, struct block *block,
+static bool read_block(struct stream *stream, uint64_t offset, uint64_t size, struct block *block,
                        enum wait *wait)
 {
     struct error err;
-    enum fetch_status status =
-        fetch_block(stream, offset, MIN(end - offset, BLOCK_SIZE), block, &err);
+    enum fetch_status status = fetch_block(stream, offset, MIN(size, BLOCK_SIZE), block, &err);
     *wait = status == FETCH_WAITS ? WAIT_DISK : WAIT_NONE;
     if (status == FETCH_FAILED) {
         log_error("%s", err.message);
@@ -210,7 +209,7 @@ static enum wait peek_first_gtid(struct stream *stream)
     const struct binlog_file *file = stream->file;
     struct block block;
     enum wait wait;
-    if (!read_block(stream, file->header.end, MIN(file->size, file->header.end + PEEK_SIZE), &block,
+    if (!read_block(stream, file->header.end, MIN(file->size - file->header.end, PEEK_SIZE), &block,
                     &wait))
         return wait;
     stream->phase = PHASE_FORMAT;
@@ -237,10 +236,10 @@ static enum wait announce_file(struct stream *stream)
 {
     const struct binlog_file *file = stream->file;
     const struct filter *filter = stream->filter;
-    uint64_t format_end = BINLOG_MAGIC_SIZE + file->header.format_size;
+    uint32_t format_size = file->header.format_size;
     struct block block = {0};
     enum wait wait;
-    if (!file->has_bad_header && !read_block(stream, BINLOG_MAGIC_SIZE, format_end, &block, &wait))
+    if (!file->has_bad_header && !read_block(stream, BINLOG_MAGIC_SIZE, format_size, &block, &wait))
         return wait;
     if (file->has_bad_header || !is_intact_format(block)) {
         copy_report_damage(stream, 0, "its header is unreadable");
@@ -263,7 +262,7 @@ static enum wait announce_file(struct stream *stream)
     stream->framer.has_checksums = file->header.has_checksums;
     frame_format(&stream->framer, block.bytes, block.size, changes);
     if (!changes.is_out_of_place)
-        stream->offset = format_end;
+        stream->offset += format_size;
     stream->phase = PHASE_EVENTS;
     return WAIT_NONE;
 }
@@ -346,29 +345,30 @@ static enum wait jump(struct stream *stream)
 
 static enum wait send_events(struct stream *stream)
 {
-    uint64_t end = stream->file->size;
-    if (stream->offset >= end)
+    uint64_t left = stream->file->size - stream->offset, wanted = left;
+    if (stream->offset >= stream->file->size)
         return leave_file(stream);
     if (is_seeking(stream)) {
         if (stream->offset >= stream->ask_index_at)
             return jump(stream);
-        /* Stop where the next jump may start, unless that could cut an event. */
-        if (stream->ask_index_at > stream->offset + 1)
-            end = MIN(end, stream->ask_index_at);
+        wanted = stream->ask_index_at - stream->offset; /* stop where the next jump may start */
     }
     struct block block;
     enum wait wait;
-    return read_block(stream, stream->offset, end, &block, &wait) ? copy_events(stream, block)
-                                                                  : wait;
+    if (!read_block(stream, stream->offset, MIN(MAX(wanted, EVENT_WHOLE_MAX), left), &block, &wait))
+        return wait;
+    if (wanted < block.size && wanted >= EVENT_HEADER_SIZE && wanted >= event_size(block.bytes))
+        block.size = wanted;
+    return copy_events(stream, block);
 }
 
 static enum wait send_large_event(struct stream *stream)
 {
     struct block block;
     enum wait wait;
-    uint64_t end = stream->offset + stream->large_event.left;
-    return read_block(stream, stream->offset, end, &block, &wait) ? copy_large_event(stream, block)
-                                                                  : wait;
+    if (!read_block(stream, stream->offset, stream->large_event.left, &block, &wait))
+        return wait;
+    return copy_large_event(stream, block);
 }
 
 enum wait cursor_advance(struct stream *stream)
