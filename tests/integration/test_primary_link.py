@@ -1,0 +1,135 @@
+"""TLS to the primary and `--check --connect`."""
+
+import pytest
+from failover_steps import wait_following
+from harness import PASSWORD, binrelay, run, wait_until
+
+
+def make_certificate(folder, name, *extensions, signer=None):
+    signing = ["-CA", folder / f"{signer}.pem", "-CAkey", folder / f"{signer}.key",
+               "-addext", "basicConstraints=CA:FALSE"] if signer else []
+    run(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2",
+         "-subj", f"/CN={name}", "-keyout", folder / f"{name}.key", "-out", folder / f"{name}.pem",
+         *signing, *extensions])
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("primary-certificates")
+    make_certificate(folder, "ca")
+    make_certificate(folder, "other-ca")
+    make_certificate(folder, "server", "-addext", "subjectAltName=DNS:localhost", signer="ca")
+    make_certificate(folder, "client", signer="ca")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def secure(module_lab, certificates):
+    """A primary whose certificate names localhost, and not its address."""
+    server = module_lab.server(f"--ssl-ca={certificates}/ca.pem",
+                               f"--ssl-cert={certificates}/server.pem",
+                               f"--ssl-key={certificates}/server.key")
+    server.sql(f"CREATE USER certified IDENTIFIED BY '{PASSWORD}' REQUIRE X509; "
+               "GRANT REPLICATION SLAVE ON *.* TO certified")
+    server.write(3, size=300_000)
+    return server
+
+
+def tls_settings(certificates, mode, **files):
+    return {"primary.tls.mode": mode,
+            **{f"primary.tls.{key}": certificates / name for key, name in files.items()}}
+
+
+@pytest.mark.parametrize("mode", ["disabled", "preferred", "required", "verify_ca"])
+def test_each_mode_mirrors_and_only_disabled_is_plaintext(lab, secure, certificates, mode):
+    proxy = lab.proxy(secure)
+    files = {"ca": "ca.pem"} if mode == "verify_ca" else {}
+    relay = lab.relay(proxy, tls_settings(certificates, mode, **files))
+    secure.write(20)
+    relay.assert_mirrors(secure)
+    assert (b"master_binlog_checksum" in proxy.sent_by_clients) == (mode == "disabled")
+
+
+def test_verify_identity_accepts_only_the_certificates_name(lab, secure, certificates):
+    relay = lab.relay(secure, tls_settings(certificates, "verify_identity", ca="ca.pem"))
+    relay.wait_for_io_error("primary.tls")
+    assert relay.rows("SHOW TIMELINES") == []
+    relay.configure({"primary.address": f"localhost:{secure.port}"})
+    relay.sql("RELOAD")
+    relay.assert_mirrors(secure)
+
+
+def test_a_certificate_of_another_ca_is_refused(lab, secure, certificates):
+    relay = lab.relay(secure, tls_settings(certificates, "verify_ca", ca="other-ca.pem"))
+    assert "certificate" in relay.wait_for_io_error("primary.tls")
+    assert relay.rows("SHOW TIMELINES") == []
+
+
+def test_a_client_certificate_is_presented(lab, secure, certificates):
+    relay = lab.relay(secure, {"primary.user": "certified"})
+    relay.wait_for_io_error("Access denied")
+    relay.configure(tls_settings(certificates, "verify_ca", ca="ca.pem", cert="client.pem",
+                                 key="client.key"))
+    relay.sql("RELOAD")
+    relay.assert_mirrors(secure)
+
+
+@pytest.mark.only("mariadb")
+@pytest.mark.parametrize("mode", ["required", "verify_ca", "verify_identity"])
+def test_required_tls_sends_nothing_to_a_server_without_it(lab, primary, certificates, mode):
+    proxy = lab.proxy(primary)
+    files = {} if mode == "required" else {"ca": "ca.pem"}
+    lab.relay(proxy, tls_settings(certificates, mode, **files)).wait_for_io_error("not offer it")
+    assert proxy.connections and proxy.sent_by_clients == b""
+
+
+@pytest.mark.only("mariadb")
+def test_master_ssl_makes_tls_required(primary, relay):
+    for is_on in (1, 0):
+        relay.sql("STOP REPLICA")
+        relay.sql(f"CHANGE MASTER TO MASTER_SSL = {is_on}")
+        relay.sql("START REPLICA")
+        if is_on:
+            relay.wait_for_io_error("TLS is required")
+    wait_following(relay, primary, timeline=1)
+
+
+def check_connect(relay):
+    return binrelay("--config", relay.config_path, "--check", "--connect")
+
+
+def test_check_connect_passes_and_disturbs_no_running_relay(primary, relay):
+    dumps = wait_until(lambda: primary.client_connections(dumps_only=True), "the relay's dump")
+    result = check_connect(relay)
+    assert result.returncode == 0, result.stderr
+    assert primary.value("SELECT VERSION()") in result.stdout
+    assert dumps[-1] in primary.client_connections(dumps_only=True)
+
+
+def test_check_connect_names_what_is_missing(flavour, lab, primary):
+    primary.sql(f"CREATE USER bare IDENTIFIED BY '{PASSWORD}'; "
+                "GRANT REPLICATION SLAVE ON *.* TO bare")
+    status_grant = {"mariadb": "SLAVE MONITOR", "mysql": "REPLICATION CLIENT"}[flavour]
+    for settings, remedy in [
+        ({"primary.password": "wrong"}, "check primary.user and its password"),
+        ({"primary.address": lab.port().address}, "check primary.address"),
+        ({"primary.user": "monitor"}, "GRANT REPLICATION SLAVE"),
+        ({"server_id": primary.server_id}, "server_id"),
+        ({"primary.user": "bare", "primary.candidates": [lab.proxy(primary).address]},
+         f"GRANT {status_grant}"),
+    ]:
+        relay = lab.relay(primary, settings, start=False)
+        result = check_connect(relay)
+        assert result.returncode == 1 and remedy in result.stderr, result.stderr
+        assert not relay.data_dir.exists()
+
+    primary.enable_semi_sync()
+    result = check_connect(lab.relay(primary, {"primary.user": "bare"}, start=False))
+    assert result.returncode == 0 and "set primary.semi_sync" in result.stdout
+
+
+@pytest.mark.only("mysql")
+def test_check_connect_names_a_missing_setting(lab, primary):
+    primary.sql("SET GLOBAL gtid_mode = ON_PERMISSIVE")
+    result = check_connect(lab.relay(primary, start=False))
+    assert result.returncode == 1 and "gtid_mode=ON" in result.stderr
