@@ -386,7 +386,6 @@ static void rank_against_config(struct upstream *upstream)
 
 void upstream_reconfigure(struct upstream *upstream)
 {
-    rank_against_config(upstream);
     char *settings = describe_settings(upstream);
     if (strcmp(settings, upstream->settings) != 0)
         start_anew(upstream, false);

@@ -90,13 +90,15 @@ class Killer:
         self.relay.kill()
 
 
-def rejoin(lab, server, relay, primary):
-    """Bring a crashed primary back as a replica, or replace it if it has unacknowledged commits."""
+def rejoin(server, relay, primary):
+    """Bring a crashed primary back as a replica; rebuild it if it has unacknowledged commits."""
     server.start()
     if set(tokens_on(server)) <= set(tokens_on(primary)):
         return demote(server, relay)
     server.sql("SET sql_log_bin = 0; DROP DATABASE app; SET sql_log_bin = 1")
     server.reset_binlogs()
+    server.server_id += 10_000  # a replica skips the events that have its own
+    server.sql(f"SET GLOBAL server_id = {server.server_id}")
     if server.flavour == "mariadb":
         server.set_history("")
     return server.replicate_from(relay)
@@ -123,7 +125,7 @@ def go_round_the_ring(lab, rounds, seed):
         relay.start()
         fail_over(relay, new)
         acknowledged.append(insert_token(new.session()))
-        ring = [new, third, rejoin(lab, old, relay, new)]
+        ring = [new, third, rejoin(old, relay, new)]
         assert_all_have(ring, new, acknowledged)
     assert len(relay.rows("SHOW TIMELINES")) == rounds + 1
     relay.stop()

@@ -119,7 +119,7 @@ def test_what_the_relay_cannot_do_is_refused_and_changes_nothing(primary, relay)
         "reset slave /*!50603 all */": "cannot be promoted",
         "reset master": "cannot be promoted",
         "RESET BINARY LOGS AND GTIDS": "cannot be promoted",
-        "set global read_only = false": "read_only",
+        "set global read_only = false": "read-only",
         "START SLAVE 'east'": "no 'east'",
         "START SLAVE UNTIL master_gtid_pos = '0-1-1'": "UNTIL",
         "CHANGE MASTER TO MASTER_PORT = 1, MASTER_LOG_FILE = 'bin.000001'": "by GTID",

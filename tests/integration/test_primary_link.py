@@ -2,33 +2,27 @@
 
 import pytest
 from failover_steps import wait_following
-from harness import PASSWORD, binrelay, run, wait_until
-
-
-def make_certificate(folder, name, *extensions, signer=None):
-    signing = ["-CA", folder / f"{signer}.pem", "-CAkey", folder / f"{signer}.key",
-               "-addext", "basicConstraints=CA:FALSE"] if signer else []
-    run(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2",
-         "-subj", f"/CN={name}", "-keyout", folder / f"{name}.key", "-out", folder / f"{name}.pem",
-         *signing, *extensions])
+from harness import PASSWORD, binrelay, wait_until
+from harness.certificates import Authority
 
 
 @pytest.fixture(scope="session")
 def certificates(tmp_path_factory):
+    """Paths by name."""
     folder = tmp_path_factory.mktemp("primary-certificates")
-    make_certificate(folder, "ca")
-    make_certificate(folder, "other-ca")
-    make_certificate(folder, "server", "-addext", "subjectAltName=DNS:localhost", signer="ca")
-    make_certificate(folder, "client", signer="ca")
-    return folder
+    authority = Authority(folder / "own")
+    paths = {"ca": authority.ca, "other ca": Authority(folder / "other").ca}
+    paths["server"], paths["server key"] = authority.issue("server", "DNS:localhost")
+    paths["client"], paths["client key"] = authority.issue("client")
+    return paths
 
 
 @pytest.fixture(scope="module")
 def secure(module_lab, certificates):
     """A primary whose certificate names localhost, and not its address."""
-    server = module_lab.server(f"--ssl-ca={certificates}/ca.pem",
-                               f"--ssl-cert={certificates}/server.pem",
-                               f"--ssl-key={certificates}/server.key")
+    server = module_lab.server(f"--ssl-ca={certificates['ca']}",
+                               f"--ssl-cert={certificates['server']}",
+                               f"--ssl-key={certificates['server key']}")
     server.sql(f"CREATE USER certified IDENTIFIED BY '{PASSWORD}' REQUIRE X509; "
                "GRANT REPLICATION SLAVE ON *.* TO certified")
     server.write(3, size=300_000)
@@ -37,13 +31,13 @@ def secure(module_lab, certificates):
 
 def tls_settings(certificates, mode, **files):
     return {"primary.tls.mode": mode,
-            **{f"primary.tls.{key}": certificates / name for key, name in files.items()}}
+            **{f"primary.tls.{key}": certificates[name] for key, name in files.items()}}
 
 
 @pytest.mark.parametrize("mode", ["disabled", "preferred", "required", "verify_ca"])
 def test_each_mode_mirrors_and_only_disabled_is_plaintext(lab, secure, certificates, mode):
     proxy = lab.proxy(secure)
-    files = {"ca": "ca.pem"} if mode == "verify_ca" else {}
+    files = {"ca": "ca"} if mode == "verify_ca" else {}
     relay = lab.relay(proxy, tls_settings(certificates, mode, **files))
     secure.write(20)
     relay.assert_mirrors(secure)
@@ -51,16 +45,16 @@ def test_each_mode_mirrors_and_only_disabled_is_plaintext(lab, secure, certifica
 
 
 def test_verify_identity_accepts_only_the_certificates_name(lab, secure, certificates):
-    relay = lab.relay(secure, tls_settings(certificates, "verify_identity", ca="ca.pem"))
+    relay = lab.relay(secure, tls_settings(certificates, "verify_identity", ca="ca"))
     relay.wait_for_io_error("primary.tls")
     assert relay.rows("SHOW TIMELINES") == []
     relay.configure({"primary.address": f"localhost:{secure.port}"})
-    relay.sql("RELOAD")
+    relay.restart()
     relay.assert_mirrors(secure)
 
 
 def test_a_certificate_of_another_ca_is_refused(lab, secure, certificates):
-    relay = lab.relay(secure, tls_settings(certificates, "verify_ca", ca="other-ca.pem"))
+    relay = lab.relay(secure, tls_settings(certificates, "verify_ca", ca="other ca"))
     assert "certificate" in relay.wait_for_io_error("primary.tls")
     assert relay.rows("SHOW TIMELINES") == []
 
@@ -68,8 +62,8 @@ def test_a_certificate_of_another_ca_is_refused(lab, secure, certificates):
 def test_a_client_certificate_is_presented(lab, secure, certificates):
     relay = lab.relay(secure, {"primary.user": "certified"})
     relay.wait_for_io_error("Access denied")
-    relay.configure(tls_settings(certificates, "verify_ca", ca="ca.pem", cert="client.pem",
-                                 key="client.key"))
+    relay.configure(tls_settings(certificates, "verify_ca", ca="ca", cert="client",
+                                 key="client key"))
     relay.sql("RELOAD")
     relay.assert_mirrors(secure)
 
@@ -78,7 +72,7 @@ def test_a_client_certificate_is_presented(lab, secure, certificates):
 @pytest.mark.parametrize("mode", ["required", "verify_ca", "verify_identity"])
 def test_required_tls_sends_nothing_to_a_server_without_it(lab, primary, certificates, mode):
     proxy = lab.proxy(primary)
-    files = {} if mode == "required" else {"ca": "ca.pem"}
+    files = {} if mode == "required" else {"ca": "ca"}
     lab.relay(proxy, tls_settings(certificates, mode, **files)).wait_for_io_error("not offer it")
     assert proxy.connections and proxy.sent_by_clients == b""
 

@@ -75,7 +75,7 @@ def test_the_choice_lasts_until_the_config_file_names_another_primary(lab, prima
 
     proxy = lab.proxy(replica)
     relay.configure({"primary.address": proxy.address})
-    relay.sql("RELOAD")
+    relay.restart()
     assert relay.replica_status()["Master_Port"] == proxy.port
     replica.write(3)
     wait_following(relay, replica, timeline=2)  # the same server, so the same timeline
