@@ -2,9 +2,7 @@
 #include "proxy/upstream/history.h"
 
 #include <setjmp.h>
-#include <stdarg.h>
 
-#undef fail
 #include <cmocka.h>
 
 #define A "aaaaaaaa-0000-0000-0000-000000000001"

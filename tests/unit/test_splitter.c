@@ -4,9 +4,7 @@
 #include "tests/unit/support/binlog_maker.h"
 
 #include <setjmp.h>
-#include <stdarg.h>
 
-#undef fail
 #include <cmocka.h>
 
 /* A dump as a server would send it. */
