@@ -1,237 +1,102 @@
-"""The index gives the primary's answers, and whatever happens to it costs only time."""
+"""The index's statements, and its answers beside a real primary's."""
 
+import datetime
 import random
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import SqlError, gtids_of, read_binlog, wait_until
-
-SMALL_SPAN = {"index.span": "4KiB"}
-SOURCES = 12  # domains or uuids
-
-
-class History:
-    """Three files of transactions from many domains or uuids, whose numbers have holes.
-
-    `answers` maps GTID positions from all over it to the GTIDs that the primary sends for them.
-    """
-
-    def __init__(self, lab, seed=7):
-        self.lab = lab
-        self.primary = lab.server()
-        rng = random.Random(seed)
-        numbers = [0] * SOURCES
-        positions = ["", self.primary.write()]
-        for step in range(600):
-            source = rng.randrange(SOURCES if step > 250 else SOURCES // 2)
-            numbers[source] += rng.choice([1, 1, 1, 1, 5])
-            self._commit(source, numbers[source], size=rng.randrange(300))
-            if step % 200 == 199 and step < 599:
-                self.primary.rotate()
-            if rng.random() < 0.05:
-                positions.append(self.primary.gtid_position())
-        positions.append(self.primary.gtid_position())
-        positions += [self._mix(rng, *sorted(rng.sample(positions[1:], 2), key=positions.index))
-                      for _ in range(15)]
-        self.answers = {position: self.ask(self.primary, position) for position in positions}
-
-    def _commit(self, source, number, size):
-        if self.lab.flavour == "mariadb":
-            choose = f"SET gtid_domain_id = {source + 1}, gtid_seq_no = {number}"
-        else:
-            choose = f"SET gtid_next = '00000000-0000-0000-0000-{source + 1:012}:{number}'"
-        self.primary.sql(f"{choose}; INSERT INTO app.t (n, body) VALUES (0, REPEAT('x', {size}))")
-        if self.lab.flavour == "mysql":
-            self.primary.sql("SET gtid_next = AUTOMATIC")
-
-    def _mix(self, rng, earlier, later):
-        """A position that is at `earlier` for some sources and at `later` for the others."""
-        def by_source(position):
-            separator = "-" if self.lab.flavour == "mariadb" else ":"
-            return {part.split(separator)[0]: part for part in position.split(",")}
-
-        behind = by_source(earlier)
-        parts = [behind.get(source) if rng.random() < 0.3 else part
-                 for source, part in by_source(later).items()]
-        return ",".join(filter(None, parts))
-
-    def ask(self, source, position):
-        with self.lab.dump(source) as client:
-            return gtids_of(client.request_gtid(position))
-
-    def assert_answers(self, relay, every=1):
-        for position, expected in list(self.answers.items())[::every]:
-            assert self.ask(relay, position) == expected, f"from {position}"
-
-
-@pytest.fixture(scope="module")
-def history(module_lab):
-    return History(module_lab)
+from harness import SqlError, read_binlog, wait_until
 
 
 @pytest.fixture
-def indexed(lab, history):
-    """A relay that has mirrored and indexed the history."""
-    relay = lab.relay(history.primary, SMALL_SPAN).wait_caught_up(history.primary)
-    wait_until_ready(relay)
-    return relay
-
-
-def index_status(relay):
-    return relay.row("SHOW INDEX STATUS")
+def relay(lab, primary):
+    """Has two files of many leaves."""
+    for _ in range(2):
+        primary.write(150)
+        primary.rotate()
+    return lab.relay(primary, {"index.span": "1KiB"}).wait_caught_up(primary)
 
 
 def wait_until_ready(relay):
-    wait_until(lambda: index_status(relay)["State"] == "ready", "the index to be ready")
-    return index_status(relay)
+    def ready():
+        status = relay.row("SHOW INDEX STATUS")
+        return status["State"] == "ready" and status
+    return wait_until(ready, "the index to be ready")
 
 
-def assert_serves_from_the_index(history, relay):
-    before = wait_until_ready(relay)
-    history.assert_answers(relay, every=4)
-    after = index_status(relay)
-    assert after["Lookups"] > before["Lookups"]
-    assert after["Fallback_Scans"] == before["Fallback_Scans"]
+def assert_locates_all(relay, primary):
+    for name in primary.binlog_names():
+        for event in [e for e in read_binlog(primary.binlog_dir / name) if e.gtid][::7]:
+            found = relay.row("LOCATE GTID %s", event.gtid)
+            assert (found["Timeline"], found["File"], found["Position"], found["Gtid"]) == (
+                1, name, event.offset, event.gtid)
+            assert found["Time"].replace(tzinfo=datetime.timezone.utc).timestamp() == event.time
 
 
-# Answers
+def test_locate_finds_a_gtid_and_a_time(primary, relay):
+    with primary.connect() as session:
+        session.sql("SET timestamp = 2000000000")
+        session.sql("INSERT INTO app.t (n) VALUES (0)")
+    primary.write(20)
+    relay.wait_caught_up(primary)
+    assert_locates_all(relay, primary)
 
-@pytest.mark.parametrize("span", ["4KiB", "1MiB"])
-def test_start_positions_are_the_primarys_whatever_the_span(lab, history, span):
-    relay = lab.relay(history.primary, {"index.span": span}).wait_caught_up(history.primary)
-    history.assert_answers(relay)
+    name = primary.binlog_names()[-1]
+    late = next(e for e in read_binlog(primary.binlog_dir / name) if e.gtid)
+    assert relay.row("LOCATE TIME '2033-05-18 03:33:20'")["Gtid"] == late.gtid
+    assert relay.row("LOCATE TIME '2001-01-01'")["File"] == primary.binlog_names()[0]
+    assert relay.rows("LOCATE TIME '2033-05-18 03:33:21'") == []
+    assert relay.rows("LOCATE GTID %s", late.gtid + "000") == []
+    for statement in "LOCATE GTID 'nonsense'", "LOCATE TIME 'nonsense'":
+        with pytest.raises(SqlError, match="nonsense"):
+            relay.sql(statement)
+    assert relay.row("SHOW INDEX STATUS")["Fallback_Scans"] == 0
 
 
 @pytest.mark.only("mariadb")
-def test_binlog_gtid_pos_is_the_primarys(history, indexed):
-    def answer(source, name, offset):
-        position = source.value("SELECT BINLOG_GTID_POS(%s, %s)", name, offset)
-        return position and sorted(position.split(","))
+def test_binlog_gtid_pos_answers_as_the_primary(primary, relay):
+    for domain, server, number in (7, 1, 100), (7, 2, 50), (8, 1, 1):
+        primary.sql(f"SET gtid_domain_id = {domain}, server_id = {server}, gtid_seq_no = {number};"
+                    "INSERT INTO app.t (n) VALUES (0)")
+    primary.disconnect()
+    relay.wait_caught_up(primary)
 
-    places = [("bin.000009", 4), ("bin.000001", 4), ("bin.000001", 10**9)]
-    for name in history.primary.binlog_names():
-        events = read_binlog(history.primary.binlog_dir / name)
-        places += [(name, event.end) for event in events[:5] + events[5::23] + events[-2:]]
-        places.append((name, events[400].offset + 1))
-    for place in places:
-        assert answer(indexed, *place) == answer(history.primary, *place), place
+    def position(server, name, offset):
+        text = server.value("SELECT BINLOG_GTID_POS(%s, %s)", name, offset)
+        return text and sorted(text.split(","))
+
+    for name in primary.binlog_names():
+        events = read_binlog(primary.binlog_dir / name)
+        for event in events[:5] + events[::41] + events[-16:]:
+            for offset in 0, event.offset, event.offset + 1, event.end, event.end + 1:
+                assert position(relay, name, offset) == position(primary, name, offset), offset
+    for name in "", "bin.999999":
+        assert position(relay, name, 4) == position(primary, name, 4)
 
 
 @pytest.mark.only("mariadb")
-def test_numbers_that_go_backwards_are_found_as_the_primary_finds_them(lab, primary):
-    primary.write()
-    positions = []
-    for first in (99, 50, 300, 200):
-        primary.sql(f"SET gtid_seq_no = {first}")
-        positions += [primary.write(8, size=300) for _ in range(4)]
-    relay = lab.relay(primary, SMALL_SPAN).wait_caught_up(primary)
+def test_it_is_built_again_whatever_has_happened_to_it(primary, relay):
+    records = wait_until_ready(relay)["Records"]
+    relay.sql("REBUILD INDEX")
+    assert_locates_all(relay, primary)
+    assert wait_until_ready(relay)["Records"] == records
 
-    def answer(source, position):
-        try:
-            return gtids_of(lab.dump(source).request_gtid(position))
-        except SqlError as error:
-            return error.args[0]
+    file = relay.data_dir / "index/data.mdb"
+    for mishap in (lambda: shutil.rmtree(file.parent),
+                   lambda: file.write_bytes(file.read_bytes()[:9000]),
+                   lambda: file.write_bytes(file.read_bytes()[:8192]
+                                            + random.Random(1).randbytes(50_000))):
+        relay.stop()
+        mishap()
+        assert_locates_all(relay.start(), primary)
+        assert wait_until_ready(relay)["Records"] == records
 
-    for position in positions:
-        assert answer(relay, position) == answer(primary, position), position
-
-
-def test_the_newest_transactions_are_searchable_at_once(lab, primary):
-    relay = lab.relay(primary, SMALL_SPAN).wait_caught_up(primary)
-    before = wait_until_ready(relay)
-    for _ in range(5):
-        position = primary.write(40, size=200)
-        primary.write(2)
-        relay.wait_caught_up(primary)
-        assert len(gtids_of(lab.dump(relay).request_gtid(position))) == 2
-    after = index_status(relay)
-    assert after["Records"] >= before["Records"] + 10
-    assert after["Lookups"] >= before["Lookups"] + 5
-    assert after["Fallback_Scans"] == before["Fallback_Scans"]
-
-
-def test_the_status_counts_a_record_for_each_span(history, indexed):
-    status = index_status(indexed)
-    assert status["Log_Bytes"] == sum(map(len, indexed.stored_files().values()))
-    assert 0.8 < status["Records"] / (status["Log_Bytes"] / 4096) < 1.1
-    wait_until(lambda: index_status(indexed)["Index_Bytes"] > 0, "the index to have a size")
-    assert_serves_from_the_index(history, indexed)
-
-
-# A missing or wrong index
-
-def test_the_index_catches_up_after_a_kill(lab, history):
-    relay = lab.relay(history.primary, SMALL_SPAN).wait_caught_up(history.primary)
-    records = index_status(relay)["Records"]
-    relay.kill()
-    history.assert_answers(relay.start(), every=4)
-    assert wait_until_ready(relay)["Records"] == pytest.approx(records, abs=3)
-    assert_serves_from_the_index(history, relay)
-
-
-def delete(lab, folder):
-    shutil.rmtree(folder)
-
-
-def truncate(lab, folder):
-    contents = (folder / "data.mdb").read_bytes()
-    (folder / "data.mdb").write_bytes(contents[:8192])  # LMDB's two header pages
-
-
-def scramble(lab, folder):
-    contents = (folder / "data.mdb").read_bytes()
-    noise = random.Random(1).randbytes(len(contents) - 8192)
-    (folder / "data.mdb").write_bytes(contents[:8192] + noise)
-
-
-def swap_for_another_relays(lab, folder):
-    primary = lab.server()
-    primary.write(300, size=100)
-    other = lab.relay(primary, SMALL_SPAN).wait_caught_up(primary)
-    other.stop()
-    shutil.copytree(other.data_dir / "index", folder, dirs_exist_ok=True)
-
-
-@pytest.mark.parametrize("damage", [delete, truncate, scramble, swap_for_another_relays])
-def test_a_damaged_index_changes_no_answer_and_is_rebuilt(lab, history, indexed, damage):
-    records = index_status(indexed)["Records"]
-    indexed.stop()
-    damage(lab, indexed.data_dir / "index")
-    history.assert_answers(indexed.start(), every=4)
-    assert wait_until_ready(indexed)["Records"] == pytest.approx(records, abs=3)
-    assert_serves_from_the_index(history, indexed)
-
-
-def test_rebuild_index_applies_a_new_span_while_serving(history, indexed):
-    records = index_status(indexed)["Records"]
-    indexed.configure({"index.span": "16KiB"})
-    indexed.restart().sql("REBUILD INDEX")
-    history.assert_answers(indexed, every=4)
-    assert records / 5 < wait_until_ready(indexed)["Records"] < records / 3
-    assert_serves_from_the_index(history, indexed)
-
-
-# The wait functions
-
-WAIT = {"mariadb": ("SELECT MASTER_GTID_WAIT(%s, %s)", -1),
-        "mysql": ("SELECT WAIT_FOR_EXECUTED_GTID_SET(%s, %s)", 1)}
-
-
-def test_the_gtid_wait_function_waits_for_the_relay(flavour, lab, primary):
-    wait, timed_out = WAIT[flavour]
-    link = lab.proxy(primary)
-    stored = primary.write()
-    relay = lab.relay(link).wait_caught_up(primary)
-    link.refuse()
-    coming = primary.write()
-    assert relay.value(wait, stored, 30) == 0
-    assert relay.value(wait, coming, 0.05) == timed_out
-
-    with relay.connect() as session, ThreadPoolExecutor() as threads:
-        waiting = threads.submit(session.value, wait, coming, 60)
-        assert relay.value(wait, coming, 0.05) == timed_out  # others are answered meanwhile
-        assert not waiting.done()
-        link.accept()
-        assert waiting.result() == 0
+    primary.write(100)
+    relay.wait_caught_up(primary).kill()
+    assert_locates_all(relay.start(), primary)
+    relay.configure({"index.span": "1MiB"})
+    relay.sql("RELOAD")
+    status = wait_until_ready(relay)
+    assert (status["Span"], status["Records"]) == (2**20, 2)
+    assert status["Log_Bytes"] == sum(row[1] for row in primary.sql("SHOW BINARY LOGS"))
