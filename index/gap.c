@@ -1,4 +1,4 @@
-#include "index/gap.h"
+#include "index/gap_private.h"
 
 #include "common/mem.h"
 
@@ -128,7 +128,7 @@ bool gap_tracking_is_incomplete(const struct gap_tracker *tracker)
 
 /* A gap's place in its queue and in its sequence */
 
-static void mark_dirty(struct gap_tracker *tracker, struct gap *gap)
+void gap_mark_dirty(struct gap_tracker *tracker, struct gap *gap)
 {
     if (gap->is_dirty || gap->state == GAP_YOUNG || gap->state == GAP_BRIEF)
         return;
@@ -145,9 +145,8 @@ static void count(struct gap_tracker *tracker, const struct gap *gap, int change
     }
 }
 
-/* A copy of `model` under its id, in its queue behind `after` or else at the end. */
-static struct gap *enqueue_copy(struct gap_tracker *tracker, const struct gap *model,
-                                struct gap *after)
+struct gap *gap_enqueue_copy(struct gap_tracker *tracker, const struct gap *model,
+                             struct gap *after)
 {
     struct gap *gap = xmemdup(model, sizeof *model);
     gap->is_dirty = gap->is_saved = false;
@@ -159,8 +158,8 @@ static struct gap *enqueue_copy(struct gap_tracker *tracker, const struct gap *m
     return gap;
 }
 
-static void change(struct gap_tracker *tracker, struct gap *gap, enum gap_state state,
-                   enum gap_note note)
+void gap_change(struct gap_tracker *tracker, struct gap *gap, enum gap_state state,
+                enum gap_note note)
 {
     count(tracker, gap, -1);
     if (state != gap->state) {
@@ -170,13 +169,12 @@ static void change(struct gap_tracker *tracker, struct gap *gap, enum gap_state 
     gap->state = state;
     gap->note = note;
     count(tracker, gap, 1);
-    mark_dirty(tracker, gap);
+    gap_mark_dirty(tracker, gap);
     if (state != GAP_BRIEF && tracker->listener.gap_changed)
         tracker->listener.gap_changed(tracker->listener.arg, gap);
 }
 
-/* The caller takes it out of its sequence. */
-static void drop(struct gap_tracker *tracker, struct gap *gap)
+void gap_drop(struct gap_tracker *tracker, struct gap *gap)
 {
     TAILQ_REMOVE(&tracker->queues[gap->state], gap, link);
     count(tracker, gap, -1);
@@ -189,7 +187,7 @@ static void drop(struct gap_tracker *tracker, struct gap *gap)
     free(gap);
 }
 
-static size_t gap_index(const struct sequence *sequence, uint64_t number)
+size_t gap_index(const struct sequence *sequence, uint64_t number)
 {
     size_t low = 0, high = sequence->gap_count;
     while (low < high) {
@@ -202,7 +200,7 @@ static size_t gap_index(const struct sequence *sequence, uint64_t number)
     return low;
 }
 
-static void insert_at(struct sequence *sequence, size_t index, struct gap *gap)
+void gap_insert_at(struct sequence *sequence, size_t index, struct gap *gap)
 {
     sequence->gaps = array_grow(sequence->gaps, &sequence->gap_capacity, sequence->gap_count + 1,
                                 sizeof(struct gap *));
@@ -211,7 +209,7 @@ static void insert_at(struct sequence *sequence, size_t index, struct gap *gap)
     sequence->gaps[index] = gap;
 }
 
-static void remove_between(struct sequence *sequence, size_t start, size_t end)
+void gap_remove_between(struct sequence *sequence, size_t start, size_t end)
 {
     if (start == end)
         return;
@@ -245,7 +243,7 @@ struct gap *gap_oldest_open(const struct gap_tracker *tracker)
 
 /* Bounds on history */
 
-static void lose_track(struct sequence *sequence, uint64_t last)
+void gap_lose_track(struct sequence *sequence, uint64_t last)
 {
     sequence->exact_above = MAX(sequence->exact_above, last);
 }
@@ -267,262 +265,25 @@ static void forget_oldest_expired(struct gap_tracker *tracker, size_t limit)
                 sequence->gaps[kept++] = gap;
                 continue;
             }
-            lose_track(sequence, gap->last);
-            drop(tracker, gap);
+            gap_lose_track(sequence, gap->last);
+            gap_drop(tracker, gap);
         }
         sequence->gap_count = kept;
     }
 }
 
-static void trim_history(struct gap_tracker *tracker)
+void gap_trim_history(struct gap_tracker *tracker)
 {
     for (size_t state = GAP_FILLED; state <= GAP_BRIEF; state++) {
         struct gap *gap = TAILQ_FIRST(&tracker->queues[state]);
         for (struct gap *next; tracker->counts[state] > GAP_HISTORY; gap = next) {
             next = TAILQ_NEXT(gap, link);
-            drop(tracker, gap);
+            gap_drop(tracker, gap);
         }
     }
     size_t limit = MAX(tracker->max_open, GAP_HISTORY);
     if (tracker->counts[GAP_EXPIRED] > limit)
         forget_oldest_expired(tracker, limit);
-}
-
-/* Arrivals */
-
-/* Numbers that have come, from `first` up to that of `last`. */
-struct arrival {
-    uint64_t first;
-    const struct gtid *last;
-    int64_t now_ms;
-};
-
-static bool has_room(struct gap_tracker *tracker, struct sequence *sequence, uint64_t last,
-                     const struct arrival *arrival)
-{
-    if (gap_open_count(tracker) < tracker->max_open)
-        return true;
-    lose_track(sequence, last);
-    gap_add_finding(tracker, sequence, FINDING_UNTRACKED, arrival->last, arrival->now_ms);
-    return false;
-}
-
-static void open_gap(struct gap_tracker *tracker, struct sequence *sequence,
-                     const struct arrival *arrival)
-{
-    /* The queue stays in order when the clock is set back. */
-    const struct gap *latest = TAILQ_LAST(&tracker->queues[GAP_YOUNG], gap_queue);
-    struct gap gap = {
-        .sequence = sequence,
-        .first = sequence->highest + 1,
-        .last = arrival->first - 1,
-        .detected_ms = latest ? MAX(latest->detected_ms, arrival->now_ms) : arrival->now_ms,
-    };
-    if (sequence->is_group) {
-        gap_add_finding(tracker, sequence, FINDING_GROUP_BLOCK, arrival->last, arrival->now_ms);
-    } else if (has_room(tracker, sequence, gap.last, arrival)) {
-        gap.id = ++tracker->last_id;
-        gap.whole_first = gap.first;
-        gap.whole_last = gap.last;
-        insert_at(sequence, sequence->gap_count, enqueue_copy(tracker, &gap, NULL));
-        tracker->totals.detected++;
-    }
-}
-
-static void close_gap(struct gap_tracker *tracker, struct gap *gap, const struct arrival *arrival)
-{
-    enum gap_note note = GAP_NOTE_NONE;
-    if (gap->state == GAP_EXPIRED) {
-        tracker->totals.late++;
-    } else {
-        gap->first = gap->whole_first;
-        gap->last = gap->whole_last;
-    }
-    if (gap->is_inherited)
-        note = GAP_NOTE_BY_NEW_PRIMARY;
-    else if (gap->state == GAP_EXPIRED)
-        note = GAP_NOTE_LATE;
-    gap->settled_ms = arrival->now_ms;
-    tracker->totals.filled++;
-    change(tracker, gap, gap->state == GAP_YOUNG ? GAP_BRIEF : GAP_FILLED, note);
-}
-
-/* What comes after expiry is worth a row of its own, even if it leaves some of the gap. */
-static void record_late_part(struct gap_tracker *tracker, const struct gap *gap,
-                             const struct arrival *arrival)
-{
-    struct gap *part = enqueue_copy(tracker, gap, NULL);
-    part->id = ++tracker->last_id;
-    part->first = MAX(gap->first, arrival->first);
-    part->last = MIN(gap->last, arrival->last->number);
-    close_gap(tracker, part, arrival);
-}
-
-static void split_off_upper(struct gap_tracker *tracker, struct gap *gap, size_t index,
-                            const struct arrival *arrival)
-{
-    if (gap->state != GAP_EXPIRED && !has_room(tracker, gap->sequence, gap->last, arrival))
-        return;
-    struct gap *upper = enqueue_copy(tracker, gap, gap);
-    upper->id = ++tracker->last_id;
-    upper->first = upper->whole_first = arrival->last->number + 1;
-    insert_at(gap->sequence, index + 1, upper);
-    mark_dirty(tracker, upper);
-}
-
-/* For a gap that the arrival overlaps but does not cover. */
-static void narrow_gap(struct gap_tracker *tracker, struct gap *gap, size_t index,
-                       const struct arrival *arrival)
-{
-    uint64_t last = arrival->last->number;
-    if (gap->state == GAP_EXPIRED)
-        record_late_part(tracker, gap, arrival);
-    if (gap->first >= arrival->first) {
-        gap->first = last + 1;
-    } else {
-        if (gap->last > last) {
-            split_off_upper(tracker, gap, index, arrival);
-            gap->whole_last = last;
-        }
-        gap->last = arrival->first - 1;
-    }
-    mark_dirty(tracker, gap);
-}
-
-/* Returns whether any of the numbers was missing. */
-static bool fill(struct gap_tracker *tracker, struct sequence *sequence,
-                 const struct arrival *arrival)
-{
-    uint64_t last = arrival->last->number;
-    size_t start = gap_index(sequence, arrival->first);
-    if (start == sequence->gap_count || sequence->gaps[start]->first > last)
-        return false;
-
-    if (sequence->gaps[start]->first < arrival->first) {
-        narrow_gap(tracker, sequence->gaps[start], start, arrival);
-        start++;
-    }
-    size_t end = start;
-    for (; end < sequence->gap_count && sequence->gaps[end]->last <= last; end++)
-        close_gap(tracker, sequence->gaps[end], arrival);
-    if (end < sequence->gap_count && sequence->gaps[end]->first <= last)
-        narrow_gap(tracker, sequence->gaps[end], end, arrival);
-    remove_between(sequence, start, end);
-    trim_history(tracker);
-    return true;
-}
-
-static void advance(struct gap_tracker *tracker, struct sequence *sequence,
-                    const struct arrival *arrival)
-{
-    if (arrival->first - 1 > sequence->highest)
-        open_gap(tracker, sequence, arrival);
-    sequence->highest = arrival->last->number;
-    sequence->has_begun = true;
-}
-
-/* MySQL logs no GTID twice and may commit in any order, so only MariaDB has findings here. */
-static void arrive_below(struct gap_tracker *tracker, struct sequence *sequence,
-                         const struct arrival *arrival, bool may_be_known)
-{
-    bool was_missing = fill(tracker, sequence, arrival);
-    bool is_finding = tracker->flavour == FLAVOUR_MARIADB && !may_be_known;
-    sequence->out_of_order += was_missing || is_finding;
-    if (is_finding) {
-        bool was_seen = !was_missing && arrival->first > sequence->exact_above;
-        gap_add_finding(tracker, sequence, was_seen ? FINDING_REPEATED : FINDING_BACKWARDS,
-                        arrival->last, arrival->now_ms);
-    }
-}
-
-void gap_arrive(struct gap_tracker *tracker, struct sequence *sequence, const struct gtid *gtid,
-                bool may_be_known, int64_t now_ms)
-{
-    if (unlikely(sequence->is_retired)) {
-        sequence->is_retired = false;
-        if (gtid->number <= sequence->highest && !may_be_known)
-            gap_rewind(tracker, sequence, 0);
-    }
-    /* A MariaDB replica's own log begins wherever its copy was taken, and does not say where. */
-    if (unlikely(!sequence->has_begun) && tracker->flavour == FLAVOUR_MARIADB && gtid->number)
-        gap_skip_to(tracker, sequence, gtid->number - 1);
-
-    struct arrival arrival = {.first = gtid->number, .last = gtid, .now_ms = now_ms};
-    if (gtid->number > sequence->highest)
-        advance(tracker, sequence, &arrival);
-    else
-        arrive_below(tracker, sequence, &arrival, may_be_known);
-}
-
-void gap_advance_to(struct gap_tracker *tracker, const struct gtid_set *set, int64_t now_ms)
-{
-    struct gtid_range range;
-    for (struct gtid_cursor cursor = {0}; gtid_set_next(set, &cursor, &range);) {
-        struct sequence *sequence = gap_sequence(tracker, &range.gtid);
-        if (sequence && range.gtid.number > sequence->highest)
-            advance(tracker, sequence, &(struct arrival){range.first, &range.gtid, now_ms});
-    }
-}
-
-void gap_fill_from(struct gap_tracker *tracker, const struct gtid_set *set, int64_t now_ms)
-{
-    struct gtid_range range;
-    for (struct gtid_cursor cursor = {0}; gtid_set_next(set, &cursor, &range);) {
-        struct sequence *sequence = gap_find_sequence(tracker, &range.gtid);
-        if (sequence)
-            fill(tracker, sequence, &(struct arrival){range.first, &range.gtid, now_ms});
-    }
-}
-
-void gap_skip_to(struct gap_tracker *tracker, struct sequence *sequence, uint64_t number)
-{
-    if (sequence->has_begun && number <= sequence->highest)
-        return;
-    sequence->highest = sequence->exact_above = number;
-    sequence->has_begun = tracker->is_dirty = true;
-}
-
-void gap_rewind(struct gap_tracker *tracker, struct sequence *sequence, uint64_t number)
-{
-    if (number >= sequence->highest)
-        return;
-    /* A gap needs a number above it that has been seen. */
-    size_t kept = gap_index(sequence, number);
-    if (kept < sequence->gap_count)
-        number = MIN(number, sequence->gaps[kept]->first - 1);
-    while (sequence->gap_count > kept)
-        drop(tracker, sequence->gaps[--sequence->gap_count]);
-    sequence->highest = number;
-    sequence->exact_above = MIN(sequence->exact_above, number);
-    sequence->has_begun = number > 0;
-    tracker->is_dirty = true;
-}
-
-void gap_retire(struct sequence *sequence)
-{
-    sequence->is_retired = true;
-}
-
-void gap_mark_group(struct gap_tracker *tracker, struct sequence *sequence, int64_t now_ms)
-{
-    if (sequence->is_group)
-        return;
-    sequence->is_group = tracker->is_dirty = true;
-    for (size_t i = 0; i < sequence->gap_count; i++) {
-        struct gtid block = {.number = sequence->gaps[i]->last + 1};
-        drop(tracker, sequence->gaps[i]);
-        gap_add_finding(tracker, sequence, FINDING_GROUP_BLOCK, &block, now_ms);
-    }
-    sequence->gap_count = 0;
-}
-
-void gap_mark_inherited(struct gap_tracker *tracker, bool is_inherited)
-{
-    struct gap *gap;
-    for (size_t state = 0; state < GAP_STATE_COUNT; state++) {
-        TAILQ_FOREACH (gap, &tracker->queues[state], link)
-            gap->is_inherited = is_inherited && !gap_is_filled(gap);
-    }
 }
 
 /* Settling */
@@ -531,21 +292,21 @@ void gap_mature(struct gap_tracker *tracker, int64_t detected_by_ms)
 {
     struct gap *gap;
     while ((gap = TAILQ_FIRST(&tracker->queues[GAP_YOUNG])) && gap->detected_ms <= detected_by_ms)
-        change(tracker, gap, GAP_OPEN, GAP_NOTE_NONE);
+        gap_change(tracker, gap, GAP_OPEN, GAP_NOTE_NONE);
 }
 
 static void expire(struct gap_tracker *tracker, struct gap *gap, enum gap_note note, int64_t now_ms)
 {
     assert(gap->state == GAP_OPEN);
     gap->settled_ms = now_ms;
-    change(tracker, gap, GAP_EXPIRED, note);
+    gap_change(tracker, gap, GAP_EXPIRED, note);
 }
 
 void gap_expire(struct gap_tracker *tracker, struct gap *gap, enum gap_note note, int64_t now_ms)
 {
     gap_mature(tracker, gap->detected_ms); /* young gaps stay the highest of their sequence */
     expire(tracker, gap, note, now_ms);
-    trim_history(tracker);
+    gap_trim_history(tracker);
 }
 
 static bool keeps_open(enum gap_note note)
@@ -564,9 +325,9 @@ void gap_expire_due(struct gap_tracker *tracker, int64_t detected_by_ms, gap_jud
         if (!keeps_open(note))
             expire(tracker, gap, note, now_ms);
         else if (note != gap->note)
-            change(tracker, gap, GAP_OPEN, note);
+            gap_change(tracker, gap, GAP_OPEN, note);
     }
-    trim_history(tracker);
+    gap_trim_history(tracker);
 }
 
 bool gap_awaits_verdicts(const struct gap_tracker *tracker)
@@ -585,7 +346,7 @@ void gap_judge_again(struct gap_tracker *tracker, gap_judge_fn *judge, void *arg
             continue;
         enum gap_note note = judge(arg, gap);
         if (note != gap->note)
-            change(tracker, gap, GAP_EXPIRED, note);
+            gap_change(tracker, gap, GAP_EXPIRED, note);
     }
 }
 
@@ -594,20 +355,20 @@ void gap_delete(struct gap_tracker *tracker, struct gap *gap)
     if (!gap_is_filled(gap)) {
         gap_mature(tracker, gap->detected_ms); /* so that the next save reaches past it */
         size_t index = gap_index(gap->sequence, gap->first);
-        remove_between(gap->sequence, index, index + 1);
-        lose_track(gap->sequence, gap->last);
+        gap_remove_between(gap->sequence, index, index + 1);
+        gap_lose_track(gap->sequence, gap->last);
     }
-    drop(tracker, gap);
+    gap_drop(tracker, gap);
 }
 
 /* Restoring */
 
 void gap_restore(struct gap_tracker *tracker, const struct gap *saved)
 {
-    struct gap *gap = enqueue_copy(tracker, saved, NULL);
+    struct gap *gap = gap_enqueue_copy(tracker, saved, NULL);
     gap->is_saved = true;
     if (!gap_is_filled(gap))
-        insert_at(gap->sequence, gap->sequence->gap_count, gap);
+        gap_insert_at(gap->sequence, gap->sequence->gap_count, gap);
 }
 
 static int compare_firsts(const void *a, const void *b)

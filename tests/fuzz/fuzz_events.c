@@ -27,11 +27,12 @@ static void decode(const struct binlog_event *event)
     char name[BINLOG_NAME_MAX + 1];
     uint64_t offset;
     uint32_t number;
-    if (event_is_gtid(event->type) && event_read_gtid(event, &opening, &err))
+    uint8_t type = event_type(event->bytes);
+    if (event_is_gtid(type) && event_read_gtid(event, &opening, &err))
         assert(strlen(opening.gtid.tag) <= GTID_TAG_MAX);
-    if (event->type == EVENT_QUERY && event_read_query(event, &text))
+    if (type == EVENT_QUERY && event_read_query(event, &text))
         assert(text.left <= event->size);
-    if (event->type == EVENT_ROTATE && event_read_rotate(event, name, &offset, &err) &&
+    if (type == EVENT_ROTATE && event_read_rotate(event, name, &offset, &err) &&
         binlog_name_parse(name, &number))
         assert(!strchr(name, '/'));
 }

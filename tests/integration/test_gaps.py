@@ -192,14 +192,14 @@ def test_numbers_that_go_backwards_or_repeat_are_findings(primary, relay):
 @pytest.mark.only("mariadb")
 def test_a_filtering_intermediate_leaves_gaps_that_expire(lab, primary):
     primary.create_table()
-    primary.sql("CREATE TABLE app.private (id INT)")
+    primary.sql("CREATE TABLE app.private (n INT)")
     middle = lab.server()
     middle.sql("SET GLOBAL replicate_ignore_table = 'app.private'")
     middle.replicate_from(primary)
-    relay = lab.relay(middle, QUICK)
+    middle.wait_caught_up(primary)  # its gtid_slave_pos is now ahead of its binlog
+    relay = lab.relay(middle, QUICK).wait_caught_up(middle)
     for table in ("private", "t", "private", "private", "t"):
-        primary.sql("INSERT INTO app.private VALUES (1)" if table == "private"
-                    else INSERT.format("NULL"))
+        primary.sql(f"INSERT INTO app.{table} (n) VALUES (1)")
     wait_for(gaps, relay, [(3, 4, "expired"), (6, 7, "expired")])
     replica = lab.replica(relay)
     replica.assert_same_data(middle)
