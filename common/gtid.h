@@ -33,6 +33,8 @@ struct gtid_text gtid_format(enum flavour flavour, const struct gtid *gtid);
 MUST_CHECK bool gtid_parse(enum flavour flavour, const char *text, struct gtid *gtid,
                            struct error *err);
 bool gtid_equal(const struct gtid *a, const struct gtid *b);
+/* Reads a tag with a varint length in front. False if no server would have written it. */
+MUST_CHECK bool gtid_read_tag(struct reader *in, struct gtid *gtid);
 
 struct uuid_text {
     char text[37];

@@ -307,17 +307,27 @@ static void put_name(const struct gtid_source *source, bool with_tag, struct buf
     }
 }
 
+bool gtid_read_tag(struct reader *in, struct gtid *gtid)
+{
+    char given[GTID_TAG_MAX + 1] = "";
+    uint64_t length = read_varint(in);
+    const uint8_t *bytes = read_bytes(in, length);
+    if (!bytes || length > GTID_TAG_MAX)
+        return false;
+    memcpy(given, bytes, length);
+    memset(gtid->tag, 0, sizeof gtid->tag);
+    const char *at = given;
+    return length == 0 || (scan_tag(&at, gtid->tag) && at == given + length);
+}
+
 static bool read_name(struct reader *in, bool with_tag, struct gtid *gtid)
 {
     const uint8_t *uuid = read_bytes(in, UUID_SIZE);
-    uint64_t length = with_tag ? read_varint(in) : 0;
-    const uint8_t *tag = read_bytes(in, length);
-    if (!uuid || !tag || length > GTID_TAG_MAX)
+    if (!uuid)
         return false;
     *gtid = (struct gtid){0};
     memcpy(gtid->uuid, uuid, UUID_SIZE);
-    memcpy(gtid->tag, tag, length);
-    return strlen(gtid->tag) == length;
+    return !with_tag || gtid_read_tag(in, gtid);
 }
 
 static void put_wire(const struct gtid_set *set, struct buf *out)
@@ -340,13 +350,6 @@ static void put_wire(const struct gtid_set *set, struct buf *out)
     }
 }
 
-static bool normalise_tag(struct gtid *gtid)
-{
-    struct gtid given = *gtid;
-    const char *at = given.tag;
-    return !*at || (scan_tag(&at, gtid->tag) && !*at);
-}
-
 static bool fail_wire(const char *fault, struct error *err)
 {
     return fail_code(err, ERROR_MYSQL_MALFORMED_ENCODING, "the encoded GTID set %s", fault);
@@ -361,7 +364,7 @@ static bool read_wire(struct reader *in, struct gtid_builder *builder, struct er
 
     for (; count > 0 && !in->failed; count--) {
         struct gtid last;
-        if (!read_name(in, is_tagged, &last) || !normalise_tag(&last))
+        if (!read_name(in, is_tagged, &last))
             return fail_wire(in->failed ? "is cut short" : "has a malformed tag", err);
         for (uint64_t intervals = read_u64(in); intervals > 0; intervals--) {
             uint64_t first = read_u64(in);

@@ -7,14 +7,56 @@
 #include "tests/fuzz/support/sample_log.h"
 #include "tests/unit/support/temp_store.h"
 
+/* Only the store is opened anew in each run. Its state is set back to `saved`. */
+static struct scene {
+    struct temp_store data;
+    struct binlog_maker maker;
+    char *folder, *file;
+    struct buf saved;
+} scenes[SAMPLE_MODES];
+
+static bool save_record(void *arg, const char *key, struct reader value)
+{
+    buf_put(arg, key, strlen(key) + 1);
+    buf_put_lenenc_bytes(arg, value.at, value.left);
+    return true;
+}
+
+static bool restore_state(struct scene *scene, struct error *err)
+{
+    struct state_batch *batch = state_batch_new();
+    state_delete_prefix(batch, "");
+    for (struct reader in = reader_over(scene->saved.data, scene->saved.len); in.left;) {
+        size_t size;
+        const char *key = read_cstring(&in);
+        const uint8_t *value = read_lenenc_bytes(&in, &size);
+        state_put(batch, key, value, size);
+    }
+    return state_commit_now(scene->data.state, batch, err);
+}
+
+static void destroy_scenes(void)
+{
+    for (size_t mode = 0; mode < SAMPLE_MODES; mode++)
+        temp_store_destroy(&scenes[mode].data);
+}
+
 void fuzz_prepare(void)
 {
     setenv("TMPDIR", "/dev/shm", 0); /* every run syncs */
     for (uint8_t mode = 0; mode < SAMPLE_MODES; mode++) {
-        struct binlog_maker maker = sample_log(mode);
-        fuzz_seed(mode, maker.file.data + maker.header_size, maker.file.len - maker.header_size);
-        maker_free(&maker);
+        struct scene *scene = &scenes[mode];
+        struct binlog_maker *maker = &scene->maker;
+        *maker = sample_log(mode);
+        fuzz_seed(mode, maker->file.data + maker->header_size,
+                  maker->file.len - maker->header_size);
+        temp_store_create(&scene->data);
+        temp_store_begin(&scene->data, maker, "bin.000001", NULL);
+        scene->folder = temp_store_path(&scene->data, "binlog");
+        scene->file = xstrdup(store_newest_file(scene->data.store)->path);
+        state_scan(scene->data.state, "", save_record, &scene->saved);
     }
+    atexit(destroy_scenes);
 }
 
 static uint64_t last_boundary(const struct binlog_maker *maker)
@@ -31,22 +73,17 @@ static uint64_t last_boundary(const struct binlog_maker *maker)
 
 void fuzz_one(uint8_t mode, const uint8_t *bytes, size_t size)
 {
-    struct temp_store data;
-    struct binlog_maker maker = sample_log(mode);
-    temp_store_create(&data);
-    temp_store_begin(&data, &maker, "bin.000001", NULL);
-    char *path = xstrdup(store_newest_file(data.store)->path);
-    temp_store_close(&data);
+    struct scene *scene = &scenes[mode % SAMPLE_MODES];
+    struct temp_store *data = &scene->data;
+    struct buf *content = &scene->maker.file;
+    store_close(data->store);
+    content->len = scene->maker.header_size;
+    buf_put(content, bytes, size);
 
     struct error err;
-    maker.file.len = maker.header_size;
-    buf_put(&maker.file, bytes, size);
-    bool ok = disk_replace(path, maker.file.data, maker.file.len, &err);
+    bool ok =
+        restore_state(scene, &err) && disk_replace(scene->file, content->data, content->len, &err);
     assert(ok);
-    temp_store_open(&data);
-    assert(store_written(data.store).offset == last_boundary(&maker));
-
-    free(path);
-    maker_free(&maker);
-    temp_store_destroy(&data);
+    data->store = store_open(data->loop, scene->folder, data->state, &data->lanes, &err);
+    assert(data->store && store_written(data->store).offset == last_boundary(&scene->maker));
 }

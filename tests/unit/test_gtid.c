@@ -134,6 +134,23 @@ static void wire_form_is_the_servers(void **state UNUSED)
     }
 }
 
+static void no_binary_form_takes_a_tag_that_text_cannot_hold(void **state UNUSED)
+{
+    static const char *const tags[] = {"1a", "a:", "a\0"};
+    struct gtid_set *set = gtid_set_new(FLAVOUR_MYSQL);
+    for (size_t i = 0; i < ARRAY_LEN(tags); i++) {
+        char stored[] = "\2" A_BYTES "\4??\2\0\0";
+        memcpy(stored + 2 + UUID_SIZE, tags[i], 2);
+        struct error err;
+        struct reader in = reader_over(stored, sizeof stored - 1);
+        assert_false(gtid_set_decode(set, &in, &err));
+        memcpy(stored + 2 + UUID_SIZE, "ab", 2);
+        in = reader_over(stored, sizeof stored - 1);
+        assert_true(gtid_set_decode(set, &in, &err));
+    }
+    gtid_set_free(set);
+}
+
 static void list_flags_are_not_a_count(void **state UNUSED)
 {
     struct error err;
@@ -351,6 +368,7 @@ int main(void)
         cmocka_unit_test(bad_text_gets_the_servers_code),
         cmocka_unit_test(one_gtid_survives_text),
         cmocka_unit_test(wire_form_is_the_servers),
+        cmocka_unit_test(no_binary_form_takes_a_tag_that_text_cannot_hold),
         cmocka_unit_test(list_flags_are_not_a_count),
         cmocka_unit_test(numbers_that_go_backwards_keep_both_ends),
         cmocka_unit_test(a_union_takes_the_higher_number_for_newer),
