@@ -82,11 +82,21 @@ static struct gtid_set *mariadb_unseen(const struct gtid_set *ours, const struct
     return unseen;
 }
 
-/* What a replica applies with log_slave_updates is in both sets, and so does not count. */
+/*
+ * What a replica applies with log_slave_updates is in both sets. Where gtid_slave_pos is merely
+ * ahead of what it has logged of that server, the rest was filtered out.
+ */
 static struct gtid_set *mariadb_outside_files(const struct facts *facts,
                                               const struct gtid_set *named UNUSED)
 {
-    return gtid_set_missing(facts->executed, facts->slave_pos);
+    struct gtid_set *outside = gtid_set_new(FLAVOUR_MARIADB);
+    struct gtid_range range, logged;
+    for (struct gtid_cursor cursor = {0}; gtid_set_next(facts->slave_pos, &cursor, &range);) {
+        if (!gtid_set_find_server(facts->executed, range.gtid.domain, range.gtid.server_id,
+                                  &logged))
+            include(outside, &range.gtid);
+    }
+    return outside;
 }
 
 static const struct history_flavour flavours[FLAVOUR_COUNT] = {

@@ -102,6 +102,12 @@ bool succession_begin(struct store *store, struct succession succession, const s
 {
     struct gtid_set *earlier = gtid_set_copy(sighting->head->header.opening);
     gtid_set_unite(earlier, sighting->base);
+    /* What it has applied and not logged may have been filtered out, but a switch takes no risk. */
+    if (facts->slave_pos && !facts->origin.is_relay) {
+        struct gtid_set *unlogged = gtid_set_missing(facts->executed, facts->slave_pos);
+        gtid_set_unite(earlier, unlogged);
+        gtid_set_free(unlogged);
+    }
     struct loss loss = {0};
     bool is_accepted = succession.kind == SUCCESSION_FIRST ||
                        weigh(store_executed(store), succession, facts, earlier, &loss, err);

@@ -2,6 +2,7 @@
 #include "proxy/upstream/history.h"
 
 #include <setjmp.h>
+#include <stdarg.h>
 
 #include <cmocka.h>
 
@@ -70,12 +71,35 @@ static void unseen(void **state UNUSED)
     check(history_unseen, examples, ARRAY_LEN(examples));
 }
 
+static struct gtid_set *outside_mariadb_files(const struct gtid_set *binlog_state,
+                                              const struct gtid_set *slave_pos)
+{
+    struct facts facts = {.origin.flavour = FLAVOUR_MARIADB,
+                          .executed = gtid_set_copy(binlog_state),
+                          .slave_pos = gtid_set_copy(slave_pos)};
+    struct gtid_set *outside = history_outside_files(&facts, binlog_state);
+    gtid_set_free(facts.executed);
+    gtid_set_free(facts.slave_pos);
+    return outside;
+}
+
+static void only_a_restore_lies_outside_the_files(void **state UNUSED)
+{
+    static const struct example examples[] = {
+        {FLAVOUR_MARIADB, "0-2-110", "0-1-100,5-1-7", "0-1-100,5-1-7"},
+        {FLAVOUR_MARIADB, "0-1-100", "0-1-100", ""},
+        {FLAVOUR_MARIADB, "0-1-98", "0-1-100", ""}, /* the last two were filtered out */
+    };
+    check(outside_mariadb_files, examples, ARRAY_LEN(examples));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(lacking),
         cmocka_unit_test(shared),
         cmocka_unit_test(unseen),
+        cmocka_unit_test(only_a_restore_lies_outside_the_files),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,6 +4,7 @@
 #include "tests/unit/support/binlog_maker.h"
 
 #include <setjmp.h>
+#include <stdarg.h>
 
 #include <cmocka.h>
 
