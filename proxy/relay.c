@@ -4,6 +4,7 @@
 #include "common/mem.h"
 #include "config/config.h"
 #include "index/sparse.h"
+#include "proxy/diff_host.h"
 #include "proxy/folder.h"
 #include "proxy/gaps.h"
 #include "proxy/metrics/endpoint.h"
@@ -59,7 +60,8 @@ static bool start_parts(struct relay *relay, struct error *err)
     relay->streams = streams_new(relay);
     return (relay->upstream = upstream_start(relay, err)) &&
            (relay->retention = retention_start(relay, err)) &&
-           (relay->repair = repair_start(relay)) && (relay->metrics = metrics_start(relay, err)) &&
+           (relay->repair = repair_start(relay)) && (relay->diffs = diffs_start(relay)) &&
+           (relay->metrics = metrics_start(relay, err)) &&
            (relay->listener = listener_start(relay, err));
 }
 
@@ -101,6 +103,7 @@ static void stop_parts(struct relay *relay)
     listener_free(relay->listener);
     relay->listener = NULL;
     repair_free(relay->repair);
+    diffs_free(relay->diffs);
     retention_free(relay->retention);
     if (relay->store)
         store_drain(relay->store);

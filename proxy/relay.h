@@ -25,6 +25,7 @@ struct relay {
     struct streams *streams;
     struct retention *retention;
     struct repair *repair;
+    struct diffs *diffs;
     struct metrics *metrics;
     struct listener *listener;
 };

@@ -11,6 +11,7 @@ const struct command *const command_tables[] = {
     status_commands,
     failover_commands,
     gap_commands,
+    diff_commands,
     index_commands,
     retention_commands,
     damage_commands,

@@ -7,6 +7,7 @@
 extern const struct command *const command_tables[];
 extern const struct command binlog_commands[];
 extern const struct command damage_commands[];
+extern const struct command diff_commands[];
 extern const struct command event_commands[];
 extern const struct command failover_commands[];
 extern const struct command gap_commands[];

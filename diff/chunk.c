@@ -1,0 +1,160 @@
+#include "diff/chunk.h"
+
+#include "common/bytes.h"
+#include "common/mem.h"
+
+#define LENGTH_SIZE 4
+#define NULL_LENGTH UINT32_MAX
+
+bool slice_equal(struct slice a, struct slice b)
+{
+    if (!a.bytes || !b.bytes)
+        return a.bytes == b.bytes;
+    return a.size == b.size && memcmp(a.bytes, b.bytes, a.size) == 0;
+}
+
+struct slice slice_of(const struct buf *buf)
+{
+    return (struct slice){buf->len ? buf->data : NULL, buf->len};
+}
+
+void slice_copy(struct buf *to, struct slice from)
+{
+    to->len = 0;
+    if (from.bytes)
+        buf_put(to, from.bytes, from.size);
+}
+
+/* FNV-1a, with the high bits folded into the low ones. */
+uint64_t slice_hash(struct slice slice)
+{
+    uint64_t hash = 0xcbf29ce484222325U;
+    for (size_t i = 0; i < slice.size; i++)
+        hash = (hash ^ slice.bytes[i]) * 0x100000001b3U;
+    return hash ^ hash >> 32;
+}
+
+size_t row_encode(struct buf *out, const struct sql_row *row, size_t key_count)
+{
+    size_t size = row->count * LENGTH_SIZE, key_size = 0;
+    for (unsigned i = 0; i < row->count; i++)
+        size += row->lengths[i];
+    uint8_t *start = buf_reserve(out, size), *at = start;
+    for (unsigned i = 0; i < row->count; i++) {
+        save_u32(at, row->values[i] ? (uint32_t)row->lengths[i] : NULL_LENGTH);
+        at += LENGTH_SIZE;
+        if (row->values[i])
+            at = mempcpy(at, row->values[i], row->lengths[i]);
+        if (i < key_count)
+            key_size = (size_t)(at - start);
+    }
+    out->len += (size_t)(at - start);
+    return key_size;
+}
+
+struct slice row_next_field(struct slice *row)
+{
+    struct reader in = reader_over(row->bytes, row->size);
+    uint32_t length = read_u32(&in);
+    const uint8_t *bytes = length == NULL_LENGTH ? NULL : read_bytes(&in, length);
+    *row = (struct slice){in.at, in.left};
+    return (struct slice){bytes, bytes ? length : 0};
+}
+
+uint64_t row_number_at(struct slice row, size_t field)
+{
+    for (size_t i = 0; i < field; i++)
+        row_next_field(&row);
+    struct slice digits = row_next_field(&row);
+    uint64_t number = 0;
+    for (size_t i = 0; i < digits.size; i++)
+        number = number * 10 + (digits.bytes[i] & 0x0fU);
+    return number;
+}
+
+void chunk_clear(struct chunk *chunk)
+{
+    free(chunk->slots);
+    chunk->slots = NULL;
+    chunk->bytes.len = chunk->count = chunk->expected = chunk->slot_count = chunk->indexed = 0;
+}
+
+void chunk_free(struct chunk *chunk)
+{
+    buf_free(&chunk->bytes);
+    free(chunk->rows);
+    free(chunk->slots);
+    *chunk = (struct chunk){0};
+}
+
+static struct chunk_row *note_row(struct chunk *chunk, size_t at, size_t key_size)
+{
+    if (chunk->count == chunk->capacity)
+        chunk->rows =
+            array_grow(chunk->rows, &chunk->capacity, chunk->count + 1, sizeof *chunk->rows);
+    struct chunk_row *row = &chunk->rows[chunk->count++];
+    *row =
+        (struct chunk_row){(uint32_t)at, (uint32_t)key_size, (uint32_t)(chunk->bytes.len - at), 0};
+    return row;
+}
+
+struct chunk_row *chunk_add(struct chunk *chunk, const struct sql_row *row, size_t key_count)
+{
+    size_t at = chunk->bytes.len;
+    return note_row(chunk, at, row_encode(&chunk->bytes, row, key_count));
+}
+
+struct chunk_row *chunk_add_encoded(struct chunk *chunk, struct slice row, size_t key_size)
+{
+    size_t at = chunk->bytes.len;
+    buf_put(&chunk->bytes, row.bytes, row.size);
+    return note_row(chunk, at, key_size);
+}
+
+struct slice chunk_key(const struct chunk *chunk, const struct chunk_row *row)
+{
+    return (struct slice){chunk->bytes.data + row->at, row->key_size};
+}
+
+struct slice chunk_whole(const struct chunk *chunk, const struct chunk_row *row)
+{
+    return row ? (struct slice){chunk->bytes.data + row->at, row->size} : (struct slice){0};
+}
+
+/* The slot that holds this key, or the free one where it would go. */
+static uint32_t *find_slot(const struct chunk *chunk, struct slice key)
+{
+    for (size_t i = slice_hash(key);; i++) {
+        uint32_t *slot = &chunk->slots[i & (chunk->slot_count - 1)];
+        if (!*slot || slice_equal(key, chunk_key(chunk, &chunk->rows[*slot - 1])))
+            return slot;
+    }
+}
+
+static void update_index(struct chunk *chunk)
+{
+    if (chunk->slot_count <= 2 * chunk->count) {
+        for (chunk->slot_count = 16; chunk->slot_count <= 2 * chunk->count;)
+            chunk->slot_count *= 2;
+        free(chunk->slots);
+        chunk->slots = xcalloc(chunk->slot_count, sizeof *chunk->slots);
+        chunk->indexed = 0;
+    }
+    for (; chunk->indexed < chunk->count; chunk->indexed++)
+        *find_slot(chunk, chunk_key(chunk, &chunk->rows[chunk->indexed])) =
+            (uint32_t)chunk->indexed + 1;
+}
+
+struct chunk_row *chunk_find(struct chunk *chunk, struct slice key)
+{
+    if (chunk->expected < chunk->count &&
+        slice_equal(key, chunk_key(chunk, &chunk->rows[chunk->expected])))
+        return &chunk->rows[chunk->expected++];
+
+    update_index(chunk);
+    uint32_t found = *find_slot(chunk, key);
+    if (!found)
+        return NULL;
+    chunk->expected = found;
+    return &chunk->rows[found - 1];
+}

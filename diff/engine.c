@@ -1,0 +1,247 @@
+#include "diff/engine.h"
+
+#include "common/clock.h"
+#include "common/mem.h"
+#include "diff/job.h"
+#include "diff/schedule.h"
+
+#include <event2/event.h>
+#include <inttypes.h>
+
+#define UNFINISHED_MAX 1000
+#define TICK_MS 250
+
+struct diff_engine {
+    const struct diff_host *host;
+    struct diff_jobs jobs; /* oldest first */
+    uint64_t next_id;
+    /* Runs the schedule, and notices limits that a reload has raised. */
+    struct event *tick;
+    int64_t ticked_at_ms;
+};
+
+#define EACH_JOB(job, engine) \
+    for (struct diff_job *job = TAILQ_FIRST(&(engine)->jobs); (job); (job) = TAILQ_NEXT(job, link))
+
+static bool is_unfinished(const struct diff_job *job)
+{
+    return job->state == DIFF_PENDING || job->state == DIFF_STARTED;
+}
+
+static void save(struct diff_engine *engine, const struct diff_job *job, done_fn *done, void *arg)
+{
+    struct state_batch *batch = state_batch_new();
+    diff_put_job(batch, job);
+    diff_put_next_id(batch, engine->next_id);
+    state_commit(engine->host->state, batch, done, arg);
+}
+
+static void halt(struct diff_job *job)
+{
+    if (job->runner)
+        runner_free(job->runner);
+    job->runner = NULL;
+}
+
+static void discard(struct diff_engine *engine, struct diff_job *job, struct state_batch *batch)
+{
+    halt(job);
+    diff_erase_job(batch, job);
+    TAILQ_REMOVE(&engine->jobs, job, link);
+    diff_job_free(job);
+}
+
+const struct diff_job *diff_last_completed(const struct diff_engine *engine,
+                                           const struct address *target, bool only_clean)
+{
+    const struct diff_job *last = NULL;
+    EACH_JOB(job, engine)
+    {
+        if (job->state != DIFF_COMPLETED || !address_equal(&job->target, target) ||
+            (last && last->ended_at > job->ended_at))
+            continue;
+        struct diff_summary summary = only_clean ? diff_summarise(job) : (struct diff_summary){0};
+        if (!only_clean || (summary.is_verified && !summary.has_mismatch))
+            last = job;
+    }
+    return last;
+}
+
+/* The metrics are read off each target's last results, so those stay. */
+static void trim_history(struct diff_engine *engine, const struct diff_job *just_ended)
+{
+    size_t kept = 0, most = engine->host->config(engine->host->arg)->history;
+    struct state_batch *batch = state_batch_new();
+    for (struct diff_job *job = TAILQ_LAST(&engine->jobs, diff_jobs), *older; job; job = older) {
+        older = TAILQ_PREV(job, diff_jobs, link);
+        if (!is_unfinished(job) && ++kept > most && job != just_ended &&
+            job != diff_last_completed(engine, &job->target, false) &&
+            job != diff_last_completed(engine, &job->target, true))
+            discard(engine, job, batch);
+    }
+    state_commit(engine->host->state, batch, NULL, NULL);
+}
+
+static void start_waiting_jobs(struct diff_engine *engine);
+
+static void end_job(struct diff_engine *engine, struct diff_job *job, enum diff_state state,
+                    done_fn *done, void *arg)
+{
+    halt(job);
+    job->state = state;
+    job->ended_at = wall_ms() / 1000;
+    save(engine, job, done, arg);
+    trim_history(engine, job);
+    start_waiting_jobs(engine);
+}
+
+static void on_job_end(void *arg, struct diff_job *job, enum diff_state state)
+{
+    end_job(arg, job, state, NULL, NULL);
+}
+
+static bool target_is_busy(const struct diff_engine *engine, const struct address *target)
+{
+    EACH_JOB(job, engine)
+    {
+        if (job->runner && address_equal(&job->target, target))
+            return true;
+    }
+    return false;
+}
+
+static void start_job(struct diff_engine *engine, struct diff_job *job)
+{
+    diff_log(job, job->started_at ? "resumed" : "started");
+    job->state = DIFF_STARTED;
+    job->started_at = job->started_at ? job->started_at : wall_ms() / 1000;
+    job->runner = runner_start(engine->host, job, on_job_end, engine);
+    save(engine, job, NULL, NULL);
+}
+
+static void start_waiting_jobs(struct diff_engine *engine)
+{
+    size_t running = 0, most = engine->host->config(engine->host->arg)->max_running;
+    EACH_JOB(job, engine)
+    running += job->runner != NULL;
+    EACH_JOB(job, engine)
+    {
+        if (running < most && job->state == DIFF_PENDING && !target_is_busy(engine, &job->target)) {
+            start_job(engine, job);
+            running++;
+        }
+    }
+}
+
+struct diff_job *diff_create(struct diff_engine *engine, struct diff_request *request,
+                             done_fn *done, void *arg, struct error *err)
+{
+    size_t unfinished = 0;
+    EACH_JOB(job, engine)
+    unfinished += is_unfinished(job);
+    if (unfinished >= UNFINISHED_MAX) {
+        diff_options_free(&request->options);
+        error_set(err, 0, "%d diffs are waiting already; stop or delete some", UNFINISHED_MAX);
+        return NULL;
+    }
+    struct diff_job *job = xcalloc(1, sizeof *job);
+    job->id = engine->next_id++;
+    job->target = request->target;
+    job->options = request->options;
+    job->is_scheduled = request->is_scheduled;
+    job->created_at = wall_ms() / 1000;
+    TAILQ_INSERT_TAIL(&engine->jobs, job, link);
+    diff_log(job, job->is_scheduled ? "created by the schedule" : "created");
+    save(engine, job, done, arg);
+    start_waiting_jobs(engine);
+    return job;
+}
+
+bool diff_stop(struct diff_engine *engine, struct diff_job *job, done_fn *done, void *arg,
+               struct error *err)
+{
+    if (!is_unfinished(job))
+        return fail(err, "diff %" PRIu64 " is not running: its state is %s", job->id,
+                    diff_state_name(job->state));
+    diff_log(job, "stopped");
+    end_job(engine, job, DIFF_STOPPED, done, arg);
+    return true;
+}
+
+bool diff_resume(struct diff_engine *engine, struct diff_job *job, done_fn *done, void *arg,
+                 struct error *err)
+{
+    if (job->state != DIFF_STOPPED && job->state != DIFF_ERROR)
+        return fail(err, "diff %" PRIu64 " has not stopped or failed: its state is %s", job->id,
+                    diff_state_name(job->state));
+    job->state = DIFF_PENDING;
+    job->ended_at = 0;
+    diff_set_error(&job->error, NULL);
+    save(engine, job, done, arg);
+    start_waiting_jobs(engine);
+    return true;
+}
+
+void diff_delete(struct diff_engine *engine, struct diff_job *job, done_fn *done, void *arg)
+{
+    struct state_batch *batch = state_batch_new();
+    if (job)
+        discard(engine, job, batch);
+    while (!job && !TAILQ_EMPTY(&engine->jobs))
+        discard(engine, TAILQ_FIRST(&engine->jobs), batch);
+    state_commit(engine->host->state, batch, done, arg);
+    start_waiting_jobs(engine);
+}
+
+const struct diff_jobs *diff_engine_jobs(const struct diff_engine *engine)
+{
+    return &engine->jobs;
+}
+
+struct diff_job *diff_engine_find(const struct diff_engine *engine, uint64_t id)
+{
+    EACH_JOB(job, engine)
+    {
+        if (job->id == id)
+            return job;
+    }
+    return NULL;
+}
+
+static void on_tick(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
+{
+    struct diff_engine *engine = arg;
+    int64_t now = wall_ms();
+    schedule_run(engine->host, engine, engine->ticked_at_ms, now);
+    engine->ticked_at_ms = now;
+    start_waiting_jobs(engine);
+    timer_start(engine->tick, TICK_MS);
+}
+
+struct diff_engine *diff_engine_new(const struct diff_host *host)
+{
+    struct diff_engine *engine = xcalloc(1, sizeof *engine);
+    engine->host = host;
+    TAILQ_INIT(&engine->jobs);
+    engine->next_id = diff_load_jobs(host->state, &engine->jobs);
+    EACH_JOB(job, engine)
+    {
+        job->has_connected = job->state == DIFF_STARTED; /* its servers may be restarting too */
+        job->state = is_unfinished(job) ? DIFF_PENDING : job->state;
+    }
+    engine->tick = must_exist(evtimer_new(host->loop, on_tick, engine));
+    engine->ticked_at_ms = wall_ms();
+    timer_start(engine->tick, TICK_MS);
+    return engine;
+}
+
+void diff_engine_free(struct diff_engine *engine)
+{
+    for (struct diff_job *job; (job = TAILQ_FIRST(&engine->jobs));) {
+        halt(job);
+        TAILQ_REMOVE(&engine->jobs, job, link);
+        diff_job_free(job);
+    }
+    event_free(engine->tick);
+    free(engine);
+}

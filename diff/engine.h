@@ -1,0 +1,39 @@
+/*
+ * All diffs of a relay: which of them run, which wait, and which are kept.
+ *
+ * An operation takes effect at once. If it succeeds, its `done` (which may be NULL) is called from
+ * a later turn, when it will also survive a restart.
+ */
+#pragma once
+
+#include "diff/host.h"
+#include "diff/record.h"
+
+struct diff_engine;
+
+/* Loads the saved jobs, and goes on with those that were running. Borrows the host. */
+MUST_CHECK struct diff_engine *diff_engine_new(const struct diff_host *host);
+/* Saves how far each job has come. Before the state and the streams are closed. */
+void diff_engine_free(struct diff_engine *engine);
+
+/* Keep no pointer to a job across turns of the loop. */
+const struct diff_jobs *diff_engine_jobs(const struct diff_engine *engine);
+struct diff_job *diff_engine_find(const struct diff_engine *engine, uint64_t id);
+
+struct diff_request {
+    struct address target;
+    struct diff_options options; /* taken, also on failure */
+    bool is_scheduled;
+};
+MUST_CHECK struct diff_job *diff_create(struct diff_engine *engine, struct diff_request *request,
+                                        done_fn *done, void *arg, struct error *err);
+MUST_CHECK bool diff_stop(struct diff_engine *engine, struct diff_job *job, done_fn *done,
+                          void *arg, struct error *err);
+MUST_CHECK bool diff_resume(struct diff_engine *engine, struct diff_job *job, done_fn *done,
+                            void *arg, struct error *err);
+/* Stops it first. NULL deletes all. */
+void diff_delete(struct diff_engine *engine, struct diff_job *job, done_fn *done, void *arg);
+
+/* The newest job that has completed on that target, or that has also found it clean; or NULL. */
+const struct diff_job *diff_last_completed(const struct diff_engine *engine,
+                                           const struct address *target, bool only_clean);

@@ -1,0 +1,118 @@
+#include "diff/plan.h"
+
+#include "common/mem.h"
+
+#define TABLES_MAX 50000
+
+#define LIST_TABLES                                                               \
+    "SELECT TABLE_SCHEMA, TABLE_NAME, TABLE_ROWS FROM information_schema.TABLES " \
+    "WHERE TABLE_SCHEMA NOT IN ('information_schema', 'performance_schema') AND " \
+    "TABLE_TYPE IN ('BASE TABLE', 'SYSTEM VERSIONED')"
+
+struct plan {
+    struct link *link;
+    step_fn *done;
+    void *arg;
+    struct diff_table *tables; /* once for each side that has it */
+    size_t count, capacity;
+    unsigned pending;
+};
+
+static void on_table(void *arg, const struct sql_row *row)
+{
+    struct plan *plan = arg;
+    if (row->count != 3 || !row->values[0] || !row->values[1] || plan->count > 2 * TABLES_MAX ||
+        !diff_includes_table(&plan->link->job->options, row->values[0], row->values[1]))
+        return;
+    plan->tables = array_grow(plan->tables, &plan->capacity, plan->count + 1, sizeof *plan->tables);
+    struct diff_table *table = &plan->tables[plan->count++];
+    *table =
+        (struct diff_table){.database = xstrdup(row->values[0]), .name = xstrdup(row->values[1])};
+    if (!sql_parse_uint(row->values[2], &table->estimate))
+        table->estimate = 0;
+}
+
+static int compare_names(const void *left, const void *right)
+{
+    const struct diff_table *a = left, *b = right;
+    int order = strcmp(a->database, b->database);
+    return order ? order : strcmp(a->name, b->name);
+}
+
+static void merge_sides(struct plan *plan)
+{
+    if (plan->count)
+        qsort(plan->tables, plan->count, sizeof *plan->tables, compare_names);
+    size_t kept = 0;
+    for (size_t i = 0; i < plan->count; i++) {
+        struct diff_table *table = &plan->tables[i];
+        if (kept && compare_names(&plan->tables[kept - 1], table) == 0) {
+            plan->tables[kept - 1].estimate = MAX(plan->tables[kept - 1].estimate, table->estimate);
+            diff_table_free(table);
+        } else {
+            table->number = (uint32_t)kept;
+            plan->tables[kept++] = *table;
+        }
+    }
+    plan->count = kept;
+}
+
+/* A mistyped name must not end in a clean report. */
+static const char *find_idle_pattern(const struct plan *plan)
+{
+    const struct texts *patterns = &plan->link->job->options.tables;
+    for (size_t i = 0; i < patterns->count; i++) {
+        const struct diff_table *table = plan->tables;
+        size_t left = plan->count;
+        for (; left && !diff_pattern_selects(patterns->items[i], table->database, table->name);
+             left--)
+            table++;
+        if (!left)
+            return patterns->items[i];
+    }
+    return plan->count ? NULL : "*.*";
+}
+
+static void on_listed(void *arg)
+{
+    struct plan *plan = arg;
+    struct link *link = plan->link;
+    if (--plan->pending > 0)
+        return;
+    bool is_too_long = plan->count > 2 * TABLES_MAX;
+    merge_sides(plan);
+    const char *idle = find_idle_pattern(plan);
+    if (is_too_long) {
+        link_fail(link, FAULT_LASTING, "a diff takes at most %d tables; split it by patterns",
+                  TABLES_MAX);
+    } else if (idle) {
+        link_fail(link, FAULT_LASTING,
+                  "no table matches '%s' on %s or %s, or the account lacks the SELECT privilege",
+                  idle, link->source.name, link->target.name);
+    } else {
+        link->job->tables = xrealloc(plan->tables, plan->count * sizeof *plan->tables);
+        link->job->table_count = plan->count;
+        plan->tables = NULL;
+        plan->count = 0;
+        plan->done(plan->arg);
+    }
+}
+
+struct plan *plan_start(struct link *link, step_fn *done, void *arg)
+{
+    struct plan *plan = xmalloc(sizeof *plan);
+    *plan = (struct plan){.link = link, .done = done, .arg = arg, .pending = 2};
+    server_stream(&link->source, xstrdup(LIST_TABLES), on_table, on_listed, plan);
+    server_stream(&link->target, xstrdup(LIST_TABLES), on_table, on_listed, plan);
+    return plan;
+}
+
+void plan_free(struct plan *plan)
+{
+    if (!plan)
+        return;
+    for (size_t i = 0; i < plan->count; i++)
+        diff_table_free(&plan->tables[i]);
+    free(plan->tables);
+    free(plan);
+}

@@ -1,0 +1,94 @@
+/* Changes as little as it can, so that a repair does not undo what was replicated since the diff.
+ */
+#include "diff/query.h"
+#include "diff/tally.h"
+
+#include <inttypes.h>
+
+#define INSERT_MAX (4 * MIB)
+
+static void put_delete(struct buf *sql, const struct shape *shape, const struct finding *finding)
+{
+    buf_printf(sql, "DELETE FROM %s WHERE ", shape->table);
+    put_key_condition(sql, shape, finding->key);
+    buf_printf(sql, " LIMIT %" PRIu64 ";", finding->rows);
+}
+
+static bool put_insert(struct buf *sql, const struct shape *shape, const struct finding *finding)
+{
+    bool is_known = true;
+    struct buf values = {0};
+    struct slice row = finding->source;
+    buf_printf(sql, "INSERT INTO %s (", shape->table);
+    for (size_t i = 0; i < shape->column_count; i++) {
+        const struct column *column = &shape->columns[i];
+        struct slice field = row_next_field(&row);
+        if (column->is_generated || (shape->is_multiset && i < MULTISET_COLUMNS))
+            continue;
+        is_known = is_known && !field_is_digest(column, field);
+        buf_put_text(sql, values.len ? ", " : "");
+        sql_put_name(sql, column->name);
+        buf_put_text(&values, values.len ? ", " : "");
+        put_literal(&values, column, field);
+    }
+    is_known = is_known && finding->rows <= INSERT_MAX / (values.len + sizeof ", ()");
+    for (uint64_t i = 0; i < finding->rows && is_known; i++)
+        buf_printf(sql, "%s(%s)", i ? ", " : ") VALUES ", buf_text(&values));
+    buf_put_text(sql, ";");
+    buf_free(&values);
+    return is_known;
+}
+
+/* Returns the next column that differs and can be written, or NULL. */
+static const struct column *next_change(const struct shape *shape, size_t *place,
+                                        struct finding *rest, struct slice *field)
+{
+    while (*place < shape->column_count) {
+        const struct column *column = &shape->columns[(*place)++];
+        *field = row_next_field(&rest->source);
+        if (!slice_equal(*field, row_next_field(&rest->target)) && !column->is_generated)
+            return column;
+    }
+    return NULL;
+}
+
+static bool put_update(struct buf *sql, const struct shape *shape, const struct finding *finding)
+{
+    size_t place = 0, changes = 0;
+    struct finding rest = *finding;
+    struct slice field;
+    buf_printf(sql, "UPDATE %s SET ", shape->table);
+    for (const struct column *column; (column = next_change(shape, &place, &rest, &field));) {
+        if (field_is_digest(column, field))
+            return false;
+        buf_put_text(sql, changes++ ? ", " : "");
+        sql_put_name(sql, column->name);
+        buf_put_text(sql, " = ");
+        put_literal(sql, column, field);
+    }
+    buf_printf(sql, "%s WHERE ", shape->kept_on_update);
+    put_key_condition(sql, shape, finding->key);
+    buf_put_text(sql, " LIMIT 1;");
+    return changes > 0;
+}
+
+static bool changes_unique_column(const struct shape *shape, struct finding rest)
+{
+    size_t place = 0;
+    struct slice field;
+    for (const struct column *column; (column = next_change(shape, &place, &rest, &field));) {
+        if (column->is_unique)
+            return true;
+    }
+    return false;
+}
+
+bool repair_write(const struct shape *shape, const struct finding *finding, struct repair *repair)
+{
+    /* Two rows that have swapped a unique value cannot be updated one after the other. */
+    if (finding->verdict == VERDICT_MISMATCHED && !changes_unique_column(shape, *finding))
+        return put_update(&repair->write, shape, finding);
+    if (finding->verdict != VERDICT_EXTRA_SOURCE)
+        put_delete(&repair->delete, shape, finding);
+    return finding->verdict == VERDICT_EXTRA_TARGET || put_insert(&repair->write, shape, finding);
+}

@@ -1,0 +1,73 @@
+#include "diff/schedule.h"
+
+#include "common/log.h"
+
+#define DAY_MS (INT64_C(24) * 3600 * 1000)
+
+struct run {
+    struct diff_engine *engine;
+    const struct schedule *schedule;
+};
+
+bool schedule_is_due(const struct schedule *schedule, int64_t since_ms, int64_t now_ms)
+{
+    int64_t period = schedule->every_ms ? (int64_t)schedule->every_ms : DAY_MS;
+    int64_t offset = schedule->every_ms ? 0 : (int64_t)schedule->at_ms;
+    return (now_ms - offset) / period > (since_ms - offset) / period;
+}
+
+static bool texts_equal(const struct texts *a, const struct texts *b)
+{
+    for (size_t i = 0; i < a->count && i < b->count; i++) {
+        if (strcmp(a->items[i], b->items[i]) != 0)
+            return false;
+    }
+    return a->count == b->count;
+}
+
+static bool is_under_way(const struct run *run, const struct address *target)
+{
+    const struct diff_job *job = TAILQ_FIRST(diff_engine_jobs(run->engine));
+    for (; job; job = TAILQ_NEXT(job, link)) {
+        if (job->is_scheduled && (job->state == DIFF_PENDING || job->state == DIFF_STARTED) &&
+            address_equal(&job->target, target) &&
+            texts_equal(&job->options.tables, &run->schedule->tables))
+            return true;
+    }
+    return false;
+}
+
+static bool create(const struct run *run, const struct address *target, struct error *err)
+{
+    struct diff_request request = {*target, diff_options_default(), .is_scheduled = true};
+    for (size_t i = 0; i < run->schedule->tables.count; i++) {
+        if (!diff_options_add_table(&request.options, run->schedule->tables.items[i], err)) {
+            diff_options_free(&request.options);
+            return false;
+        }
+    }
+    return diff_create(run->engine, &request, NULL, NULL, err) != NULL;
+}
+
+static void run_on(void *arg, const struct address *target)
+{
+    struct error err;
+    if (!is_under_way(arg, target) && !create(arg, target, &err))
+        log_warning("cannot start the scheduled diff on %s: %s", address_format(target).text,
+                    err.message);
+}
+
+void schedule_run(const struct diff_host *host, struct diff_engine *engine, int64_t since_ms,
+                  int64_t now_ms)
+{
+    const struct schedules *schedules = &host->config(host->arg)->schedule;
+    for (size_t i = 0; i < schedules->count; i++) {
+        struct run run = {engine, &schedules->items[i]};
+        if (!schedule_is_due(run.schedule, since_ms, now_ms))
+            continue;
+        if (run.schedule->targets.count == 0)
+            host->each_replica(host->arg, run_on, &run);
+        for (size_t j = 0; j < run.schedule->targets.count; j++)
+            run_on(&run, &run.schedule->targets.items[j]);
+    }
+}

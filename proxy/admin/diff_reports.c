@@ -1,0 +1,215 @@
+/* SHOW DIFFS, and each view of SHOW DIFF. */
+#include "common/mem.h"
+#include "diff/json.h"
+#include "diff/report.h"
+#include "proxy/admin/diffs.h"
+#include "proxy/relay.h"
+#include "proxy/wire/session.h"
+
+#include <mysqld_error.h>
+
+/* A job may be deleted while it is listed, so it is found anew for each row. */
+struct listing {
+    uint64_t id;
+    const struct view *view;
+    struct report_cursor cursor;
+    bool may_see_rows;
+};
+
+struct view {
+    const char *word;
+    const struct heading *columns;
+    size_t column_count;
+    bool (*add_row)(struct statement *, const struct diff_job *, struct listing *);
+    bool shows_rows; /* of the user's tables, which a monitor may not read */
+    bool has_details;
+};
+
+static void add_time(struct statement *statement, int64_t seconds)
+{
+    if (seconds)
+        result_time(statement, seconds);
+    else
+        result_null(statement);
+}
+
+static void add_job(struct statement *statement, const struct diff_job *job)
+{
+    struct diff_summary summary = diff_summarise(job);
+    result_uint(statement, job->id);
+    result_text(statement, address_format(&job->target).text);
+    result_text(statement, diff_state_name(job->state));
+    result_uint(statement, summary.has_mismatch);
+    result_real(statement, summary.percentage, 1);
+    add_time(statement, summary.eta);
+    result_uint(statement, diff_rows_compared(&summary.counts));
+    result_uint(statement, summary.is_verified);
+    add_time(statement, job->started_at);
+    add_time(statement, job->ended_at);
+    result_text(statement, job->waits_for);
+    result_text(statement, job->error ? job->error : "");
+}
+
+static bool add_next_job(struct statement *statement, void *cursor)
+{
+    uint64_t *last_id = cursor;
+    const struct diff_job *job = TAILQ_FIRST(diff_engine_jobs(statement_diffs(statement)));
+    while (job && job->id <= *last_id)
+        job = TAILQ_NEXT(job, link);
+    if (!job)
+        return false;
+    *last_id = job->id;
+    add_job(statement, job);
+    return true;
+}
+
+bool show_diffs(struct statement *statement, struct error *err)
+{
+    static const struct heading columns[] = {
+        {"Id", VALUE_UINT},
+        {"Target", VALUE_TEXT},
+        {"State", VALUE_TEXT},
+        {"Has_Mismatch", VALUE_UINT},
+        {"Progress", VALUE_REAL},
+        {"ETA", VALUE_TIME},
+        {"Rows_Compared", VALUE_UINT},
+        {"Verified", VALUE_UINT},
+        {"Started_At", VALUE_TIME},
+        {"Ended_At", VALUE_TIME},
+        {"Paused_While", VALUE_TEXT},
+        {"Error", VALUE_TEXT},
+    };
+    if (!expect_filter(statement, err))
+        return false;
+    result_begin(statement, columns, ARRAY_LEN(columns));
+    result_continue(statement, add_next_job, free, xcalloc(1, sizeof(uint64_t)));
+    return true;
+}
+
+static const struct heading table_columns[] = {
+    {"Table", VALUE_TEXT},
+    {"State", VALUE_TEXT},
+    {"Rows_Compared", VALUE_UINT},
+    {"Matching_Rows", VALUE_UINT},
+    {"Mismatched_Rows", VALUE_UINT},
+    {"Extra_Rows_Source", VALUE_UINT},
+    {"Extra_Rows_Target", VALUE_UINT},
+    {"Unverified_Rows", VALUE_UINT},
+    {"Error", VALUE_TEXT},
+};
+
+static bool add_table(struct statement *statement, const struct diff_job *job,
+                      struct listing *listing)
+{
+    if (listing->cursor.table >= job->table_count)
+        return false;
+    const struct diff_table *table = &job->tables[listing->cursor.table++];
+    result_printf(statement, "%s.%s", table->database, table->name);
+    result_text(statement, diff_state_name(table->state));
+    result_uint(statement, diff_rows_compared(&table->counts));
+    for (size_t verdict = 0; verdict < VERDICT_COUNT; verdict++)
+        result_uint(statement, table->counts.rows[verdict]);
+    /* The fault that has halted the job is shown beside the table at which it did. */
+    const char *error = table->state == DIFF_STOPPED ? job->error : table->error;
+    result_text(statement, error ? error : "");
+    return true;
+}
+
+static const struct heading sample_columns[] = {
+    {"Table", VALUE_TEXT},  {"Kind", VALUE_TEXT},   {"Key", VALUE_JSON},   {"Columns", VALUE_JSON},
+    {"Source", VALUE_JSON}, {"Target", VALUE_JSON}, {"Query", VALUE_TEXT},
+};
+
+static bool add_sample(struct statement *statement, const struct diff_job *job,
+                       struct listing *listing)
+{
+    json_t *sample = report_next_sample(statement_relay(statement)->state, job, &listing->cursor);
+    if (!sample)
+        return false;
+    const struct diff_table *table = &job->tables[listing->cursor.table];
+    result_printf(statement, "%s.%s", table->database, table->name);
+    for (size_t i = 1; i < ARRAY_LEN(sample_columns); i++) {
+        json_t *cell = json_object_get(sample, sample_columns[i].name);
+        if (json_is_object(cell) || json_is_array(cell))
+            result_take(statement, json_take_line(json_incref(cell)));
+        else
+            result_text(statement, json_string_value(cell));
+    }
+    json_decref(sample);
+    return true;
+}
+
+static const struct heading event_columns[] = {{"Time", VALUE_TIME}, {"Message", VALUE_TEXT}};
+
+static bool add_event(struct statement *statement, const struct diff_job *job,
+                      struct listing *listing)
+{
+    if (listing->cursor.number >= job->log_count)
+        return false;
+    const struct diff_event *event = &job->log[listing->cursor.number++];
+    result_time(statement, event->time);
+    result_text(statement, event->text);
+    return true;
+}
+
+static const struct heading repair_columns[] = {{"Statement", VALUE_TEXT}};
+
+static bool add_repair(struct statement *statement, const struct diff_job *job,
+                       struct listing *listing)
+{
+    char *line = report_next_repair(statement_relay(statement)->state, job, &listing->cursor);
+    if (line)
+        result_take(statement, line);
+    return line != NULL;
+}
+
+static const struct heading report_columns[] = {{"Report", VALUE_JSON}};
+
+static bool add_report(struct statement *statement, const struct diff_job *job,
+                       struct listing *listing)
+{
+    result_take(statement,
+                report_json(statement_relay(statement)->state, job, listing->may_see_rows));
+    return false;
+}
+
+static const struct view views[] = {
+    {"ROWS", sample_columns, ARRAY_LEN(sample_columns), add_sample, true, true},
+    {"LOG", event_columns, ARRAY_LEN(event_columns), add_event, false, false},
+    {"REPAIR", repair_columns, ARRAY_LEN(repair_columns), add_repair, true, true},
+    {"JSON", report_columns, ARRAY_LEN(report_columns), add_report, false, true},
+    {NULL, table_columns, ARRAY_LEN(table_columns), add_table, false, false},
+};
+
+static bool add_next_row(struct statement *statement, void *cursor)
+{
+    struct listing *listing = cursor;
+    const struct diff_job *job = diff_engine_find(statement_diffs(statement), listing->id);
+    return job && listing->view->add_row(statement, job, listing);
+}
+
+bool show_diff(struct statement *statement, struct error *err)
+{
+    struct diff_job *job;
+    if (!expect_diff(statement, &job, err))
+        return false;
+    const struct view *view = views;
+    while (view->word && !accept_words(statement, view->word))
+        view++;
+    if (!expect_filter(statement, err))
+        return false;
+    bool may_see_rows = statement_session(statement)->role == ROLE_ADMIN;
+    if (view->shows_rows && !may_see_rows)
+        return fail_code(err, ER_SPECIFIC_ACCESS_DENIED_ERROR,
+                         "SHOW DIFF %s shows the tables' data, and needs the admin role",
+                         view->word);
+
+    result_begin(statement, view->columns, view->column_count);
+    struct listing listing = {.id = job->id, .view = view, .may_see_rows = may_see_rows};
+    result_continue(statement, add_next_row, free, xmemdup(&listing, sizeof listing));
+    /* Commits complete in order, so after an empty one every counted detail can be read. */
+    if (view->has_details)
+        state_commit(statement_relay(statement)->state, state_batch_new(), statement_done,
+                     statement_defer(statement));
+    return true;
+}

@@ -1,0 +1,12 @@
+/* What the two files of diff statements share. */
+#pragma once
+
+#include "proxy/diff_host.h"
+#include "proxy/sql/statement.h"
+
+struct diff_engine *statement_diffs(const struct statement *statement);
+/* An id, or LAST. */
+MUST_CHECK bool expect_diff(struct statement *statement, struct diff_job **job, struct error *err);
+
+MUST_CHECK bool show_diffs(struct statement *statement, struct error *err);
+MUST_CHECK bool show_diff(struct statement *statement, struct error *err);

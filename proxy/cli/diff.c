@@ -1,0 +1,212 @@
+/* binrelay diff: starts a diff on the running relay, waits for it, and sums it up. */
+#include "proxy/cli/cli.h"
+
+#include "common/mem.h"
+#include "common/sql_text.h"
+#include "proxy/cli/admin_client.h"
+#include "proxy/wire/escape.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#define POLL_US 50000
+#define PERMILLE 1000
+
+enum { EXIT_EQUAL, EXIT_DIFFERENT, EXIT_UNSURE };
+
+struct watch {
+    struct admin_client *client;
+    json_int_t id;
+    struct progress progress;
+    char *last_notice;
+};
+
+static const char *text_of(const json_t *row, const char *column)
+{
+    const char *text = json_string_value(json_object_get(row, column));
+    return text ? text : "";
+}
+
+static json_int_t number_of(const json_t *row, const char *column)
+{
+    return json_integer_value(json_object_get(row, column));
+}
+
+/* A table's name may hold anything, also what a terminal would obey. */
+static void print_escaped(FILE *to, const char *before, const char *text, const char *after)
+{
+    struct buf line = {0};
+    escape_as_cell(&line, text, strlen(text));
+    fprintf(to, "%s%s%s", before, buf_text(&line), after);
+    buf_free(&line);
+}
+
+/* Takes the statement. */
+static json_t *ask(struct watch *watch, char *statement)
+{
+    struct error err;
+    json_t *rows = admin_client_query(watch->client, statement, &err);
+    free(statement);
+    if (!rows) {
+        progress_clear(&watch->progress);
+        cli_complain("%s", err.message);
+    }
+    return rows;
+}
+
+static void show_progress(struct watch *watch, const json_t *job)
+{
+    const char *notice = text_of(job, *text_of(job, "Error") ? "Error" : "Paused_While");
+    if (*notice && (!watch->last_notice || strcmp(notice, watch->last_notice) != 0)) {
+        progress_clear(&watch->progress);
+        print_escaped(stderr, "binrelay: waiting: ", notice, "\n");
+        free(watch->last_notice);
+        watch->last_notice = xstrdup(notice);
+    }
+    char label[96];
+    snprintf(label, sizeof label, "%s, %lld rows%s", text_of(job, "State"),
+             number_of(job, "Rows_Compared"), number_of(job, "Has_Mismatch") ? ", DIFFERENT" : "");
+    double percentage = json_number_value(json_object_get(job, "Progress"));
+    progress_show(&watch->progress, label, (uint64_t)(percentage * PERMILLE / 100), PERMILLE);
+}
+
+/* The job's last row of SHOW DIFFS, or NULL. */
+static json_t *await_end(struct watch *watch)
+{
+    for (json_t *rows; (rows = ask(watch, xasprintf("SHOW DIFFS WHERE Id = %lld", watch->id)));) {
+        json_t *job = json_incref(json_array_get(rows, 0));
+        json_decref(rows);
+        const char *state = text_of(job, "State");
+        if (strcmp(state, "pending") != 0 && strcmp(state, "started") != 0) {
+            progress_clear(&watch->progress);
+            if (!job)
+                cli_complain("diff %lld was deleted", watch->id);
+            return job;
+        }
+        show_progress(watch, job);
+        json_decref(job);
+        usleep(POLL_US);
+    }
+    return NULL;
+}
+
+static void print_table(const json_t *table)
+{
+    static const char *const findings[][2] = {{"Mismatched_Rows", "mismatched"},
+                                              {"Extra_Rows_Source", "only on the source"},
+                                              {"Extra_Rows_Target", "only on the target"},
+                                              {"Unverified_Rows", "unverified"}};
+    print_escaped(stdout, "", text_of(table, "Table"), ": ");
+    printf("%lld rows compared", number_of(table, "Rows_Compared"));
+    for (size_t i = 0; i < ARRAY_LEN(findings); i++) {
+        if (number_of(table, findings[i][0]))
+            printf(", %lld %s", number_of(table, findings[i][0]), findings[i][1]);
+    }
+    const char *error = text_of(table, "Error");
+    print_escaped(stdout, *error ? "; " : "", error, "\n");
+}
+
+static int sum_up(struct watch *watch, const json_t *job)
+{
+    json_t *tables = ask(watch, xasprintf("SHOW DIFF %lld", watch->id));
+    for (size_t i = 0; i < json_array_size(tables); i++)
+        print_table(json_array_get(tables, i));
+    json_decref(tables);
+
+    const char *state = text_of(job, "State");
+    if (*text_of(job, "Error"))
+        print_escaped(stderr, "binrelay: ", text_of(job, "Error"), "\n");
+    if (strcmp(state, "completed") != 0) {
+        printf("Diff %lld did not complete: its state is %s. RESUME DIFF %lld goes on with it.\n",
+               watch->id, state, watch->id);
+        return EXIT_UNSURE;
+    }
+    if (number_of(job, "Has_Mismatch")) {
+        printf("Different. See SHOW DIFF %lld ROWS and SHOW DIFF %lld REPAIR.\n", watch->id,
+               watch->id);
+        return EXIT_DIFFERENT;
+    }
+    if (!number_of(job, "Verified")) {
+        printf("No difference was found, but not all was verified. See SHOW DIFF %lld LOG.\n",
+               watch->id);
+        return EXIT_UNSURE;
+    }
+    puts("Equal.");
+    return EXIT_EQUAL;
+}
+
+static int run_diff(struct watch *watch, char *create)
+{
+    json_t *created = ask(watch, create);
+    if (!created)
+        return EXIT_UNSURE;
+    watch->id = number_of(json_array_get(created, 0), "Id");
+    json_decref(created);
+    json_t *job = await_end(watch);
+    int status = job ? sum_up(watch, job) : EXIT_UNSURE;
+    json_decref(job);
+    return status;
+}
+
+static char *create_statement(char **arguments, int count, struct buf *with)
+{
+    struct buf sql = {0};
+    for (int i = 0; i < count; i++) {
+        buf_put_text(&sql, i == 0 ? "CREATE DIFF ON " : i == 1 ? " TABLES " : ", ");
+        sql_put_string(&sql, arguments[i]);
+    }
+    buf_put_text(&sql, buf_text(with));
+    return buf_take_text(&sql);
+}
+
+static void add_option(struct buf *with, const char *setting)
+{
+    size_t length = strcspn(setting, "=");
+    char *name = xstrndup(setting, length);
+    buf_put_text(with, with->len ? ", " : " WITH ");
+    sql_put_name(with, name);
+    buf_put_text(with, " = ");
+    sql_put_string(with, setting[length] ? setting + length + 1 : "true");
+    free(name);
+}
+
+static int connect_and_run(const char *config_path, char **arguments, int count, struct buf *with)
+{
+    struct config *config = cli_load_config(config_path);
+    if (!config)
+        return EXIT_USAGE;
+    struct error err;
+    struct watch watch = {.client = admin_client_open(config->data_dir, &err)};
+    config_free(config);
+    if (!watch.client) {
+        cli_complain("%s", err.message);
+        return EXIT_UNSURE;
+    }
+    int status = run_diff(&watch, create_statement(arguments, count, with));
+    admin_client_close(watch.client);
+    free(watch.last_notice);
+    return status;
+}
+
+int cli_diff(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"config", required_argument, NULL, 'c'}, {"with", required_argument, NULL, 'w'}, {0}};
+    const char *config_path = NULL;
+    struct buf with = {0};
+    int letter;
+    while ((letter = getopt_long(argc, argv, ":c:", options, NULL)) == 'c' || letter == 'w') {
+        if (letter == 'c')
+            config_path = optarg;
+        else
+            add_option(&with, optarg);
+    }
+    int status = letter != -1 ? cli_option_error("diff", letter, argv)
+                 : optind == argc
+                     ? cli_usage_error("diff", "name the replica, as HOST:PORT")
+                     : connect_and_run(config_path, argv + optind, argc - optind, &with);
+    buf_free(&with);
+    return status;
+}

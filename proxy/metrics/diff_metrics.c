@@ -1,0 +1,89 @@
+#include "proxy/diff_host.h"
+#include "proxy/metrics/metric.h"
+#include "proxy/relay.h"
+
+static const struct diff_job *first_job(const struct relay *relay)
+{
+    return TAILQ_FIRST(diff_engine_jobs(relay->diffs->engine));
+}
+
+static void read_jobs(const struct relay *relay, struct samples *out)
+{
+    size_t counts[DIFF_STATE_COUNT] = {0};
+    for (const struct diff_job *job = first_job(relay); job; job = TAILQ_NEXT(job, link))
+        counts[job->state]++;
+    for (enum diff_state state = 0; state < DIFF_STATE_COUNT; state++) {
+        sample_label(out, "state", diff_state_name(state));
+        sample(out, (double)counts[state]);
+    }
+}
+
+static void read_progress(const struct relay *relay, struct samples *out)
+{
+    for (const struct diff_job *job = first_job(relay); job; job = TAILQ_NEXT(job, link)) {
+        if (job->state != DIFF_STARTED)
+            continue;
+        sample_label(out, "target", address_format(&job->target).text);
+        sample(out, diff_summarise(job).percentage / 100);
+    }
+}
+
+/* One sample for each target, of the last job that completed there. */
+static void read_targets(const struct relay *relay, struct samples *out,
+                         double (*value_of)(const struct diff_engine *, const struct diff_job *))
+{
+    const struct diff_engine *engine = relay->diffs->engine;
+    for (const struct diff_job *job = first_job(relay); job; job = TAILQ_NEXT(job, link)) {
+        if (job != diff_last_completed(engine, &job->target, false))
+            continue;
+        sample_label(out, "target", address_format(&job->target).text);
+        sample(out, value_of(engine, job));
+    }
+}
+
+static double clean_at(const struct diff_engine *engine, const struct diff_job *job)
+{
+    const struct diff_job *clean = diff_last_completed(engine, &job->target, true);
+    return clean ? (double)clean->ended_at : 0;
+}
+
+#define TARGET_READER(function, expression)                              \
+    static double function##_of(UNUSED const struct diff_engine *engine, \
+                                const struct diff_job *job)              \
+    {                                                                    \
+        return (double)(expression);                                     \
+    }                                                                    \
+    static void function(const struct relay *relay, struct samples *out) \
+    {                                                                    \
+        read_targets(relay, out, function##_of);                         \
+    }
+
+TARGET_READER(read_mismatch, diff_summarise(job).has_mismatch)
+TARGET_READER(read_unverified, diff_summarise(job).counts.rows[VERDICT_UNVERIFIED])
+TARGET_READER(read_completed, job->ended_at)
+TARGET_READER(read_clean, clean_at(engine, job))
+METRIC_READER(read_broken_holds, relay->diffs->broken_holds)
+
+static void read_hold_time(const struct relay *relay, struct samples *out)
+{
+    sample_histogram(out, &relay->diffs->hold_time);
+}
+
+const struct metric diff_metrics[] = {
+    {"diffs", METRIC_GAUGE, read_jobs, "Diffs that are kept, by state."},
+    {"diff_progress_ratio", METRIC_GAUGE, read_progress,
+     "How far the diff that runs on each target has come."},
+    {"diff_last_mismatch", METRIC_GAUGE, read_mismatch,
+     "1 if the last completed diff of that target found a difference."},
+    {"diff_last_unverified_rows", METRIC_GAUGE, read_unverified,
+     "Rows that the last completed diff of that target could not decide."},
+    {"diff_last_completed_timestamp_seconds", METRIC_GAUGE, read_completed,
+     "When a diff of that target last completed."},
+    {"diff_last_clean_timestamp_seconds", METRIC_GAUGE, read_clean,
+     "When a diff of that target last verified every row as equal, or 0."},
+    {"diff_hold_seconds", METRIC_HISTOGRAM, read_hold_time,
+     "How long diffs have held a replica's stream."},
+    {"diff_holds_broken_total", METRIC_COUNTER, read_broken_holds,
+     "Holds that ended at their deadline, or with their stream."},
+    {0},
+};

@@ -1,0 +1,137 @@
+"""What the tests of diffs share: a primary, a relay and a replica, and ways to run and read a diff."""
+
+import itertools
+import json
+import urllib.request
+
+from harness import wait_until
+
+FINDINGS = {"Mismatched_Rows": "mismatched", "Extra_Rows_Source": "extra_source",
+            "Extra_Rows_Target": "extra_target", "Unverified_Rows": "unverified"}
+
+_database_numbers = itertools.count(1)
+
+
+class Site:
+    """`replica` follows `relay`, which follows `primary`."""
+
+    def __init__(self, lab, settings=None):
+        self.lab = lab
+        self.flavour = lab.flavour
+        self.primary = lab.server()
+        self.metrics_port = lab.port()
+        self.relay = lab.relay(self.primary, {"metrics.listen": self.metrics_port.address,
+                                              **(settings or {})}).wait_caught_up(self.primary)
+        self.replica = lab.replica(self.relay)
+        self.database = None
+
+    def use_new_database(self):
+        self.database = f"d{next(_database_numbers)}"
+        self.primary.sql(f"CREATE DATABASE {self.database} CHARACTER SET utf8mb4")
+        return self
+
+    def write(self, statements):
+        """Run them on the primary."""
+        return self.primary.sql(f"USE {self.database}; {statements}")
+
+    def drift(self, statements, server=None):
+        """Run them on the replica alone, once it has caught up."""
+        server = server or self.replica
+        server.wait_caught_up(self.primary)
+        server.sql(f"USE {self.database}; SET sql_log_bin = 0; {statements}; SET sql_log_bin = 1")
+
+    def fill(self, table="t", rows=1000, definition="id INT PRIMARY KEY, v VARCHAR(40)",
+             values="n, CONCAT('row ', n)", options=""):
+        """Create a table with a row for each n from 1."""
+        digit = "(SELECT 0 AS d UNION ALL SELECT " + " UNION ALL SELECT ".join("123456789") + ")"
+        places = range(len(str(max(rows - 1, 1))))
+        number = " + ".join(f"{10 ** place} * d{place}.d" for place in places)
+        digits = ", ".join(f"{digit} d{place}" for place in places)
+        self.write(f"CREATE TABLE {table} ({definition}) {options}; INSERT INTO {table} "
+                   f"SELECT {values} FROM (SELECT 1 + {number} AS n FROM {digits}) numbers "
+                   f"WHERE n <= {rows}")
+
+    def start_diff(self, *tables, target=None, **options):
+        """A Diff of those patterns; by default of the current database."""
+        escape = self.relay.session().escape
+        patterns = ", ".join(map(escape, tables or [f"{self.database}.*"]))
+        # A loaded machine must not turn a verdict into "unverified".
+        settings = ", ".join(f"{name} = {escape(value)}"
+                             for name, value in {"max_hold": "30s", **options}.items())
+        address = (target or self.replica).address
+        return Diff(self.relay,
+                    self.relay.value(f"CREATE DIFF ON '{address}' TABLES {patterns} WITH {settings}"))
+
+    def diff(self, *tables, **options):
+        return self.start_diff(*tables, **options).wait()
+
+    def metric(self, name):
+        """The value of the sample whose name and labels are written so, or None."""
+        with urllib.request.urlopen(f"http://{self.metrics_port.address}/metrics") as reply:
+            lines = reply.read().decode().splitlines()
+        return next((float(line.rsplit(" ", 1)[1]) for line in lines
+                     if line.startswith(f"binrelay_{name} ")), None)
+
+
+class Diff:
+    def __init__(self, relay, number):
+        self.relay = relay
+        self.id = number
+
+    def status(self):
+        return self.relay.row(f"SHOW DIFFS WHERE Id = {self.id}")
+
+    def show(self, view=""):
+        return self.relay.rows(f"SHOW DIFF {self.id} {view}")
+
+    def log(self):
+        return "\n".join(row["Message"] for row in self.show("LOG"))
+
+    def wait(self, state="completed"):
+        """Wait until it has ended, which must be in that state."""
+        wait_until(lambda: self.status()["State"] not in ("pending", "started"),
+                   f"diff {self.id} to end", timeout=180)
+        assert self.status()["State"] == state, self.log()
+        return self
+
+    def wait_for_rows(self, more):
+        goal = self.status()["Rows_Compared"] + more
+        wait_until(lambda: self.status()["Rows_Compared"] >= goal, f"{goal} compared rows")
+
+    def wait_for_text(self, column, text):
+        def shown():
+            assert text in self.status()[column], self.log()
+            return True
+        wait_until(shown, f"{text!r} in {column}")
+
+    def tables(self):
+        """The rows of SHOW DIFF by the table's name, without its database."""
+        return {row["Table"].split(".", 1)[1]: row for row in self.show()}
+
+    def findings(self):
+        """{table: {kind: count}} of all that is not a matching row, or {table: error}."""
+        found = {name: row["Error"] or {kind: row[column] for column, kind in FINDINGS.items()
+                                        if row[column]}
+                 for name, row in self.tables().items()}
+        return {name: finding for name, finding in found.items() if finding}
+
+    def samples(self):
+        parsed = ("Key", "Columns", "Source", "Target")
+        return [{**row, **{name: row[name] and json.loads(row[name]) for name in parsed}}
+                for row in self.show("ROWS")]
+
+    def repair(self):
+        return [row["Statement"] for row in self.show("REPAIR")]
+
+    def apply_repair(self, server):
+        script = self.repair()
+        assert "is complete" in script[0], script[0]
+        with server.connect() as session:
+            for statement in script:
+                session.sql(statement)
+
+    def assert_clean(self):
+        status = self.status()
+        assert self.findings() == {}, (self.samples(), self.log())
+        assert (status["Has_Mismatch"], status["Verified"]) == (0, 1)
+        return self
