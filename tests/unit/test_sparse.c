@@ -5,11 +5,13 @@
 #include "index/verify.h"
 #include "tests/unit/support/temp_store.h"
 
+#include <errno.h>
 #include <event2/event.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -581,6 +583,42 @@ static void records_follow_a_purge_also_one_that_the_index_missed(void **state U
     world_destroy(&world);
 }
 
+static atomic_bool fails_next_sync;
+
+/* Takes the place of the C library's. */
+int fdatasync(int fd)
+{
+    errno = EIO;
+    return atomic_exchange(&fails_next_sync, false) ? -1 : fsync(fd);
+}
+
+static void records_follow_a_file_that_is_cut_back(void **state UNUSED)
+{
+    struct world world;
+    world_create(&world, 8, FLAVOUR_MARIADB, 512);
+    write_log(&world, 300);
+    settle(&world);
+    size_t durable_count = world.count, durable_size = world.maker.file.len;
+
+    for (int i = 0; i < 3000; i++)
+        maker_add_txn(&world.maker, next_gtid(&world), 50);
+    fails_next_sync = true;
+    temp_store_catch_up(&world.fixture, &world.maker);
+    store_sync(world.fixture.store);
+    while (store_written(world.fixture.store).offset != durable_size)
+        event_base_loop(world.fixture.loop, EVLOOP_ONCE);
+
+    world.maker.file.len = durable_size;
+    write_log(&world, durable_count);
+    settle(&world);
+    check_answers(&world);
+    assert_int_equal(sparse_status(world.index).fallback_scans, 0);
+    shut_down(&world);
+    assert_in_range(verify_stopped(&world), 100, 400);
+    start_up(&world);
+    world_destroy(&world);
+}
+
 static void the_edges_of_a_file_answer_as_the_server_does(void **state UNUSED)
 {
     struct world world;
@@ -623,6 +661,7 @@ int main(void)
         cmocka_unit_test(a_record_of_other_bytes_is_caught_at_the_landing_place),
         cmocka_unit_test(an_index_that_cannot_be_saved_stays_bounded_and_recovers),
         cmocka_unit_test(records_follow_a_purge_also_one_that_the_index_missed),
+        cmocka_unit_test(records_follow_a_file_that_is_cut_back),
         cmocka_unit_test(the_edges_of_a_file_answer_as_the_server_does),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
