@@ -34,6 +34,7 @@ def fail_over(relay, candidate):
     relay.sql("STOP REPLICA")
     if candidate.replica_status():
         candidate.sql("START REPLICA")
+        wait_until(lambda: candidate.gtid_position() == relay.gtid_position(), "the candidate")
         promote(candidate, relay)
     candidate.enable_semi_sync()
     switch(relay, candidate)
