@@ -20,6 +20,11 @@ groups:
         expr: binrelay_upstream_disk_fault == 1
         labels: {severity: critical}
         annotations: {summary: The relay cannot write or sync its binlogs.}
+      - alert: BinrelayFileDamaged
+        expr: binrelay_damaged_files > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: A stored binlog file is damaged and has not been fetched again.}
       - alert: BinrelayNotAcknowledging
         expr: binrelay_semi_sync_enabled == 1 and binrelay_semi_sync_acknowledging == 0
         for: 1m

@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#pragma weak cli_diff
-
 struct subcommand {
     const char *name;
     int (*run)(int argc, char **argv);
@@ -22,7 +20,7 @@ static const struct subcommand subcommands[] = {
      "Validates the file. With --connect, also names what the primary lacks."},
     {"admin", cli_admin, "--config FILE [--json | --raw] 'STATEMENT'",
      "Sends one statement to the running relay. Try 'SHOW HELP'."},
-    {"diff", cli_diff, "--config FILE HOST:PORT [TABLE...]",
+    {"diff", cli_diff, "--config FILE [--with NAME=VALUE]... HOST:PORT [TABLE...]",
      "Compares a replica with the primary. Exits with 0 if equal, 1 if not, 2 if unsure."},
     {"export", cli_export, "--config FILE --from GTIDS [--to GTIDS | --until TIME] DIR",
      "Writes that range as binlog files for stock tools, each transaction once."},
@@ -60,7 +58,7 @@ int cli_run(int argc, char **argv)
         return cli_help(NULL);
     for (size_t i = 0; i < ARRAY_LEN(subcommands); i++) {
         const struct subcommand *row = &subcommands[i];
-        if (!row->run || strcmp(row->name, argv[0]) != 0)
+        if (!row->name || strcmp(row->name, argv[0]) != 0)
             continue;
         bool asks_help = argc == 2 && (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h"));
         return asks_help ? cli_help(row->name) : row->run(argc, argv);
