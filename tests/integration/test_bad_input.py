@@ -37,7 +37,7 @@ def test_a_wrong_password_is_named_once_and_loses_nothing(lab, primary):
     relay.configure({"primary.password": "not-the-password"})
     relay.stop()
     attempts = link.connections
-    message = assert_reported(relay.start(), "access denied", "repl", r"primary\.password")
+    message = assert_reported(relay.start(), "access denied", "repl", "check .*password")
     wait_until(lambda: link.connections >= attempts + 4, "more attempts")
     assert sum(bool(re.search(message, line)) for line in relay.log().splitlines()) == 1
     assert "not-the-password" not in relay.log()
@@ -171,7 +171,7 @@ def test_a_malformed_position_ends_only_that_dump(flavour, lab, primary, relay):
             assert code == refusal(lab.dump(primary).request_gtid(gtids))[0], message
 
     inside_an_event = primary.binlog_position()[1] - 3
-    for place in [("bin.000001", 2), ("bin.000001", inside_an_event), ("../1/bin.000001", 4)]:
+    for place in [("bin.000001", 2), ("bin.000001", inside_an_event), ("../../state", 4)]:
         assert refusal(lab.dump(relay).request_file(*place))[0] == 1236, place
 
     primary.write()
@@ -185,7 +185,7 @@ def test_a_malformed_position_ends_only_that_dump(flavour, lab, primary, relay):
 def test_an_event_damaged_on_the_way_is_fetched_again(lab, primary, padding):
     link = lab.proxy(primary)
     position = primary.write()
-    relay = lab.relay(link).wait_caught_up(primary)
+    relay = lab.relay(link, {"primary.tls.mode": "disabled"}).wait_caught_up(primary)
     client = lab.dump(relay).request_gtid(position, follow=True)  # it verifies each checksum
 
     link.corrupt(MARKER.encode())

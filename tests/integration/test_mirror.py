@@ -154,6 +154,8 @@ def test_reconnects_back_off_and_then_resume(lab, primary):
 def test_heartbeats_tell_an_idle_link_from_a_silent_one(lab, primary):
     link = lab.proxy(primary)
     relay = lab.relay(link, {"primary.heartbeat": "200ms"}).wait_caught_up(primary)
+    primary.write()
+    relay.wait_caught_up(primary)  # so the dump is running
     for _ in range(2):
         idle_since = link.forwarded
         wait_until(lambda: link.forwarded > idle_since, "a heartbeat")

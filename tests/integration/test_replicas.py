@@ -90,6 +90,7 @@ def test_a_replica_cut_inside_a_transaction_applies_it_once(lab, primary, relay,
     replica.wait_caught_up(primary)
     link.cut_after(50_000)
     primary.sql("BEGIN;" + "INSERT INTO app.keyless VALUES (REPEAT('x', 9000));" * 10 + "COMMIT")
+    primary.write()  # a MariaDB that resumes inside a transaction claims its GTID too early
     replica.assert_same_data(primary)
     assert link.faults_done == 1
 
