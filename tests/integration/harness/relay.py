@@ -17,6 +17,9 @@ from .system import ROOT, Daemon, run, spawn
 from .wait import TIMEOUT, wait_until
 
 SANITIZER_REPORT = re.compile(r"(Address|Leak|UndefinedBehavior)Sanitizer|: runtime error: ")
+# Connector/C parses the system's CA bundle at each TLS login, which under a sanitizer costs ten
+# times as much as the login. No test relies on a public CA.
+SANITIZER_ENVIRONMENT = {"UBSAN_OPTIONS": "print_stacktrace=1", "SSL_CERT_FILE": os.devnull}
 
 _server_ids = itertools.count(7001)
 
@@ -88,9 +91,10 @@ class Relay(Daemon, SqlEndpoint):
         """Start, and wait until it listens. The primary need not be reached by then."""
         assert self.process is None, "the last run was not ended by stop, kill or wait_for_exit"
         self._run_began = self.log_mark()
-        self.process = spawn([*self.wrapper, binrelay_path(), "--config", self.config_path],
-                             self.log_path, env={"UBSAN_OPTIONS": "print_stacktrace=1",
-                                                 **os.environ, **self.environment})
+        program = binrelay_path()
+        sanitizer = SANITIZER_ENVIRONMENT if program.name.endswith("-san") else {}
+        self.process = spawn([*self.wrapper, program, "--config", self.config_path], self.log_path,
+                             env={**os.environ, **sanitizer, **self.environment})
         if wait:
             self.wait_for_log("listening on")
         return self
