@@ -57,7 +57,7 @@ def test_mysql_with_its_defaults(flavour, lab, version):
                 "SOURCE_USER = 'repl', SOURCE_PASSWORD = %s, SOURCE_AUTO_POSITION = 1; "
                 "START REPLICA", relay.port, relay.config["primary"]["password"])
     follow_under_load(lab, primary, replica)
-    assert replica.replica_status()["Source_SSL_Allowed"] == ("Yes" if version == MYSQL_96 else "No")
+    assert (replica.replica_status()["Source_SSL_Allowed"] == "Yes") == (version == MYSQL_96)
 
     position = primary.binlog_position()
     primary.write(5)

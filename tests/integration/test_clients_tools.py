@@ -41,7 +41,8 @@ def test_remote_reading_prints_what_the_primary_gives(log):
     by_gtid = {"mariadb": ["-R", f"--start-position={log.middle}"],
                "mysql": ["--read-from-remote-source=BINLOG-DUMP-GTIDS",
                          f"--exclude-gtids={log.middle}"]}[log.relay.flavour]
-    for arguments, inserts in [(["-R", "bin.000001"], 3), (["-R", "--to-last-log", "bin.000001"], 12),
+    for arguments, inserts in [(["-R", "bin.000001"], 3),
+                               (["-R", "--to-last-log", "bin.000001"], 12),
                                (["-R", f"--start-position={offset}", name], 3),
                                ([*by_gtid, "--to-last-log", "bin.000001"], 6)]:
         ours, theirs = (run(remote(source, "-v", *arguments)).stdout.replace(
@@ -135,8 +136,9 @@ def test_zongji(lab, primary, relay, tmp_path):
         live.kill()
     printed = (tmp_path / "live").read_text()
     old, new = {"id": 1, "name": "Zoë"}, {"id": 1, "name": "Al"}
-    assert [(change["type"], change["rows"]) for change in map(json.loads, printed.splitlines())] == [
-        ("WriteRows", [old]), ("UpdateRows", [{"before": old, "after": new}]), ("DeleteRows", [new])]
+    changes = [json.loads(line) for line in printed.splitlines()]
+    assert [change["type"] for change in changes] == ["WriteRows", "UpdateRows", "DeleteRows"]
+    assert [change["rows"] for change in changes] == [[old], [{"before": old, "after": new}], [new]]
     assert run(command(gtidSet=before)).stdout == printed
     assert run(command(filename=name, position=offset)).stdout == printed
 

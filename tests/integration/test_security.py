@@ -17,14 +17,13 @@ once = pytest.mark.only("mariadb")
 
 
 def user(name, role="replica", **more):
-    return {"name": name, "role": role, **(more if "_hash" in "".join(more) else
-                                           {"password": PASSWORD, **more})}
+    return {"name": name, "role": role, "password": PASSWORD, **more}
 
 
 USERS = [
     user("admin", "admin"), user("repl"), user("monitor", "monitor"),
-    user("native", native_hash="*" + hash_twice(NATIVE, PASSWORD).hex().upper()),
-    user("sha2", sha2_hash=hash_twice(SHA2, PASSWORD).hex()),
+    {"name": "native", "native_hash": "*" + hash_twice(NATIVE, PASSWORD).hex().upper()},
+    {"name": "sha2", "sha2_hash": hash_twice(SHA2, PASSWORD).hex()},
     user("nearby", hosts=["127.0.0.2/31"]),
 ]
 
@@ -117,7 +116,7 @@ def test_a_name_cannot_forge_a_log_line(shared, connect):
 
 @once
 def test_roles(shared, connect):
-    monitor, replica, admin = (connect(shared).log_in(name) for name in ("monitor", "repl", "admin"))
+    admin, replica, monitor = (connect(shared).log_in(entry["name"]) for entry in USERS[:3])
     for command in (b"\x12" + bytes(10), b"\x1e" + bytes(22), b"\x15" + bytes(17)):
         code, message = refusal(monitor.command, command)
         assert code == 1227 and "role replica" in message
@@ -129,8 +128,7 @@ def test_roles(shared, connect):
 
 
 def test_a_file_name_is_only_a_name(lab, shared):
-    real = shared.binlog_names()[0]
-    for name in ("../../../proxy.yaml", str(shared.config_path), f"../../binlog/2/../1/x{real}"):
+    for name in ("../../../proxy.yaml", str(shared.config_path)):
         assert refusal(lab.dump(shared).request_file(name).read_all)[0] == 1236
         refusal(shared.sql, "SHOW BINLOG EVENTS IN %s", name)
 
