@@ -11,7 +11,8 @@
     "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_id', 'server_uuid', "      \
     "'log_bin', 'gtid_mode', 'gtid_domain_id', 'read_only', 'rpl_semi_sync_master_enabled', "    \
     "'rpl_semi_sync_source_enabled', 'binrelay_timeline', 'binlog_format', 'binlog_row_image', " \
-    "'binlog_row_metadata', 'gtid_strict_mode', 'group_replication_group_name')"
+    "'binlog_row_metadata', 'gtid_strict_mode', 'group_replication_group_name', "                \
+    "'binlog_encryption', 'character_set_server', 'collation_server', 'lower_case_table_names')"
 
 const char *const noted_names[NOTED_COUNT] = {
     [NOTED_FORMAT] = "binlog_format",
@@ -19,6 +20,10 @@ const char *const noted_names[NOTED_COUNT] = {
     [NOTED_ROW_METADATA] = "binlog_row_metadata",
     [NOTED_STRICT_MODE] = "gtid_strict_mode",
     [NOTED_GROUP] = "group_replication_group_name",
+    [NOTED_ENCRYPTION] = "binlog_encryption",
+    [NOTED_CHARSET] = "character_set_server",
+    [NOTED_COLLATION] = "collation_server",
+    [NOTED_NAME_CASE] = "lower_case_table_names",
 };
 
 struct peer {

@@ -15,8 +15,18 @@ struct peer_timeline {
 };
 
 /* Variables that the relay only passes on. */
-enum noted { NOTED_FORMAT, NOTED_ROW_IMAGE, NOTED_ROW_METADATA, NOTED_STRICT_MODE, NOTED_GROUP };
-#define NOTED_COUNT 5
+enum noted {
+    NOTED_FORMAT,
+    NOTED_ROW_IMAGE,
+    NOTED_ROW_METADATA,
+    NOTED_STRICT_MODE,
+    NOTED_GROUP,
+    NOTED_ENCRYPTION,
+    NOTED_CHARSET,
+    NOTED_COLLATION,
+    NOTED_NAME_CASE,
+    NOTED_COUNT,
+};
 extern const char *const noted_names[NOTED_COUNT];
 
 struct noted_values {

@@ -191,7 +191,9 @@ static void on_primary_seen(void *arg)
 
 static void warn_of_encryption(const struct upstream *upstream)
 {
-    if (store_newest_file(upstream->relay->store)->header.was_encrypted)
+    /* MariaDB's files say so themselves. MySQL sends no trace of it. */
+    if (store_newest_file(upstream->relay->store)->header.was_encrypted ||
+        strcmp(upstream->noted.of[NOTED_ENCRYPTION], "ON") == 0)
         log_warning("the primary encrypts its binlogs, but the relay stores them in plaintext; put "
                     "data_dir on an encrypted disk");
 }

@@ -89,10 +89,7 @@ struct primary_view upstream_primary_view(const struct upstream *upstream);
 /* Has it asked afresh, with a query that is sent after this call. Requests are coalesced. */
 void upstream_refresh_view(struct upstream *upstream);
 
-/*
- * The last value seen of the primary's binlog_format, binlog_row_image, binlog_row_metadata or
- * gtid_strict_mode. NULL until it is known.
- */
+/* The last value seen of one of the primary's noted_names (peer.h). NULL until it is known. */
 const char *upstream_primary_setting(const struct upstream *upstream, const char *name);
 
 /* The password that goes with the status's user. Borrowed as the status is. */
