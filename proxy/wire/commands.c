@@ -6,6 +6,7 @@
 #include "proxy/relay.h"
 #include "proxy/sql/sql.h"
 #include "proxy/stream/stream.h"
+#include "proxy/wire/escape.h"
 
 #include <inttypes.h>
 
@@ -40,9 +41,7 @@ static void prepare(struct session *session, UNUSED const uint8_t *body, UNUSED 
 
 static void use_database(struct session *session, const uint8_t *body, size_t size)
 {
-    size = MIN(size, SESSION_DATABASE_MAX);
-    memcpy(session->database, body, size);
-    session->database[size] = '\0';
+    copy_as_utf8(session->database, sizeof session->database, body, size);
     reply_ok(session);
 }
 

@@ -9,6 +9,7 @@
 #include "common/mem.h"
 #include "proxy/relay.h"
 #include "proxy/sql/sql.h"
+#include "proxy/wire/escape.h"
 #include "proxy/wire/handshake.h"
 
 #include <openssl/hmac.h>
@@ -125,7 +126,8 @@ static bool take_response(struct session *session, const uint8_t *payload, size_
     if (!check_transport(session, err))
         return false;
     text_copy(login->user, sizeof login->user, response.user);
-    text_copy(session->database, sizeof session->database, response.database);
+    copy_as_utf8(session->database, sizeof session->database, response.database,
+                 strlen(response.database));
     login->is_mariadb_client = response.is_mariadb;
 
     /*

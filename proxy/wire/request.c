@@ -1,6 +1,7 @@
 #include "proxy/wire/request.h"
 
 #include "common/reader.h"
+#include "proxy/wire/escape.h"
 
 #define LINE_READ_AHEAD (16 * KIB)
 
@@ -58,6 +59,6 @@ bool registration_parse(const uint8_t *body, size_t size, struct registration *r
         return fail_code(err, ERROR_MALFORMED_PACKET, "COM_REGISTER_SLAVE is cut short");
 
     *registration = (struct registration){true, server_id, {.port = port}};
-    memcpy(registration->address.host, host, host_size);
+    copy_as_utf8(registration->address.host, sizeof registration->address.host, host, host_size);
     return true;
 }

@@ -118,6 +118,27 @@ def test_a_replica_that_is_ahead_waits_for_the_relay(lab, primary, position):
     assert [row["Id"] for row in relay.rows("SHOW STREAMS")] == [waiting[0]["Id"]]
 
 
+def test_a_replica_that_comes_before_the_relays_first_contact(lab, primary):
+    link = lab.proxy(primary)
+    link.refuse()
+    primary.write(3)
+    relay = lab.relay(link)
+    replica = lab.replica(relay)
+    wait_until(lambda: "no binlog" in relay.log() + replica.log()
+               or replica.replica_status()["Last_IO_Errno"], "its first attempt")
+    link.accept()
+    assert_level(replica, primary)
+
+
+def test_a_replica_that_wants_semi_sync_and_compression(lab, primary, relay):
+    replica = lab.server()
+    replica.sql({"mariadb": "SET GLOBAL rpl_semi_sync_slave_enabled = 1",
+                 "mysql": "INSTALL PLUGIN rpl_semi_sync_replica SONAME 'semisync_replica.so'; "
+                          "SET GLOBAL rpl_semi_sync_replica_enabled = 1"}[lab.flavour])
+    replica.sql("SET GLOBAL slave_compressed_protocol = 1")
+    follow_under_load(lab, primary, replica.replicate_from(relay))
+
+
 def test_relays_two_levels_deep(lab, primary, relay):
     primary.write(5)
     second = lab.relay(relay)
@@ -172,12 +193,17 @@ def test_a_primary_with_encrypted_binlogs(flavour, lab, tmp_path):
     relay.wait_for_log("(?i)warning.*encrypt")
     replica = lab.replica(relay)
     replica.assert_same_data(primary)
+    replica.sql("STOP REPLICA")
     position = primary.binlog_position()
     primary.write(3)
-    relay.restart()
+    relay.wait_caught_up(primary).restart()
     primary.rotate()
     primary.write(3)
     assert_level(replica.replicate_from(relay, position), primary)
     relay.wait_caught_up(primary)
+    for start in (START_OF_LOG, position):
+        ours, theirs = ([event for event in lab.dump(source).request_file(*start)
+                         if event.log_pos] for source in (relay, primary))
+        assert ours == theirs
     shown = run([primary.installation.program("binlog"), "--no-defaults", relay.binlog_dir / first])
     assert "app.confidential" in shown.stdout

@@ -64,6 +64,12 @@ def test_small_commands(client):
 
 
 @once
+def test_a_name_that_is_not_utf8_breaks_no_listing(shared, client):
+    client.command(b"\x02caf\xe9 \xc3\xa9")
+    assert "caf? é" in [row["db"] for row in shared.rows("SHOW PROCESSLIST")]
+
+
+@once
 def test_reset_forgets_variables(lab, shared):
     session = lab.own(shared.connect())
     session.sql("SET @a = 1")
