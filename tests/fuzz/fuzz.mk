@@ -27,6 +27,6 @@ fuzz:
 		at=$(BUILD)/fuzz/$$name; mkdir -p $$at.corpus; \
 		SEEDS=$$at.corpus $(BUILD)/fuzz/fuzz_$$name -max_total_time=$(SECONDS) -max_len=4096 \
 			-timeout=20 -malloc_limit_mb=256 -close_fd_mask=2 -artifact_prefix=$$at. \
-			$$at.corpus 2> $$at.log || { grep -v "^\#[0-9]" $$at.log; exit 1; }; \
+			$$at.corpus 2> $$at.log || { grep -v "^#[0-9]" $$at.log; exit 1; }; \
 		echo "$$name: $$(grep '^Done' $$at.log)"; \
 	done
