@@ -219,16 +219,23 @@ static void describe_mysql_gtid(struct description *it)
                                         : gtid_format(FLAVOUR_MYSQL, &opening.gtid).text);
 }
 
-static void describe_previous_gtids(struct description *it)
+static void put_gtid_set(struct description *it, enum flavour flavour)
 {
     struct error ignored;
-    struct gtid_set *set = gtid_set_read_wire(FLAVOUR_MYSQL, &it->body, &ignored);
-    if (!set)
+    struct gtid_set *set = gtid_set_read_wire(flavour, &it->body, &ignored);
+    if (!set) {
+        it->body.failed = true;
         return;
-    char *text = gtid_set_format(set);
+    }
+    char *text = gtid_set_format_state(set);
     buf_put_text(&it->text, text);
     free(text);
     gtid_set_free(set);
+}
+
+static void describe_previous_gtids(struct description *it)
+{
+    put_gtid_set(it, FLAVOUR_MYSQL);
 }
 
 static void describe_xa_prepare(struct description *it)
@@ -278,14 +285,8 @@ static void describe_mariadb_gtid(struct description *it)
 
 static void describe_gtid_list(struct description *it)
 {
-    uint32_t count = read_u32(&it->body) & 0x0fffffff; /* the rest are flags */
     buf_put_u8(&it->text, '[');
-    for (uint32_t i = 0; i < count && !it->body.failed; i++) {
-        struct gtid gtid = {.domain = read_u32(&it->body)};
-        gtid.server_id = read_u32(&it->body);
-        gtid.number = read_u64(&it->body);
-        buf_printf(&it->text, "%s%s", i ? "," : "", gtid_format(FLAVOUR_MARIADB, &gtid).text);
-    }
+    put_gtid_set(it, FLAVOUR_MARIADB);
     buf_put_u8(&it->text, ']');
 }
 

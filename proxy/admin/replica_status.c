@@ -155,6 +155,8 @@ static const struct status_column mysql_columns[] = {
     {0},
 };
 
+#define ERROR_MARIADB_NO_SUCH_CONNECTION 1617
+#define ERROR_MYSQL_NO_SUCH_CHANNEL 3074
 #define PARTS_MAX 4
 #define STATUS_COLUMNS_MAX 80
 
@@ -167,14 +169,14 @@ static const struct layout {
     [FLAVOUR_MARIADB] = {{shared_columns, mariadb_columns},
                          {connection_columns, shared_columns, mariadb_columns, counter_columns},
                          false,
-                         1617,
+                         ERROR_MARIADB_NO_SUCH_CONNECTION,
                          "Waiting for master to send event",
                          "Connecting to master",
                          "Slave has read all relay log; waiting for more updates"},
     [FLAVOUR_MYSQL] = {{shared_columns, mysql_columns},
                        {shared_columns, mysql_columns},
                        true,
-                       3074,
+                       ERROR_MYSQL_NO_SUCH_CHANNEL,
                        "Waiting for source to send event",
                        "Connecting to source",
                        "Replica has read all relay log; waiting for more updates"},

@@ -7,6 +7,8 @@
 #include "proxy/sql/expr.h"
 #include "proxy/wire/session.h"
 
+#define ERROR_NO_SUCH_GRANT 1141
+
 static void add_help(struct statement *statement, const struct command *command, const char *topic)
 {
     char *usage = xasprintf("%s%s%s", command->words, command->arguments ? " " : "",
@@ -119,7 +121,7 @@ static bool show_grants(struct statement *statement, struct error *err)
             return false;
         const struct user *user = config_find_user(statement->relay->config, name);
         if (!user)
-            return fail_code(err, 1141, "There is no such grant defined for user '%.128s'", name);
+            return fail_code(err, ERROR_NO_SUCH_GRANT, "There is no such grant defined for user '%.128s'", name);
         role = user->role;
     }
     char *title = statement_own(statement, xasprintf("Grants for %s@%%", name));

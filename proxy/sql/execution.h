@@ -76,7 +76,7 @@ struct statement {
     struct expr *exprs;                   /* every node, for freeing */
     struct expr *waiting, **waiting_tail; /* calls that wait and have not begun, innermost first */
     statement_step_fn *after_waiting;
-    size_t work; /* bytes that expressions have handled for this row */
+    size_t work; /* bytes that expressions have handled in this step */
 
     struct result result;
     void *scratch; /* for a handler that works in several steps */

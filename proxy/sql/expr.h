@@ -76,5 +76,5 @@ MUST_CHECK bool expr_evaluate(struct statement *statement, const struct expr *ex
                               struct value *value, struct error *err);
 /* Has the calls that wait made, one after the other, and then `step` called. */
 void expr_wait_then(struct statement *statement, statement_step_fn *step);
-/* Counts bytes handled against what one row may cost, so that no expression holds up the loop. */
+/* Counts bytes handled against what one step may cost, so that no expression holds up the loop. */
 MUST_CHECK bool expr_charge(struct statement *statement, size_t bytes, struct error *err);

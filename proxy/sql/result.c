@@ -8,6 +8,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#define PATTERN_MAX 1024
+
 static const enum column_type column_types[] = {
     [VALUE_TEXT] = COLUMN_TEXT,   [VALUE_INT] = COLUMN_INT,       [VALUE_UINT] = COLUMN_UINT,
     [VALUE_REAL] = COLUMN_DOUBLE, [VALUE_TIME] = COLUMN_DATETIME, [VALUE_JSON] = COLUMN_JSON,
@@ -44,6 +46,9 @@ bool expect_filter(struct statement *statement, struct error *err)
     if (accept_words(statement, "LIKE")) {
         if (!expect_string(statement, "a pattern in quotes", &result->like, err))
             return false;
+        if (strlen(result->like) > PATTERN_MAX)
+            return fail_code(err, ERROR_NOT_SUPPORTED, "The pattern is longer than %d bytes",
+                             PATTERN_MAX);
     } else if (accept_words(statement, "WHERE")) {
         result->where = expr_parse(statement, "a condition", err);
         if (!result->where)
@@ -171,7 +176,6 @@ void result_end_row(struct statement *statement)
             send_within_limit(statement);
     }
     clear_row(&statement->result);
-    statement->work = 0;
 }
 
 void result_take(struct statement *statement, char *text)

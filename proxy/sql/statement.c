@@ -77,7 +77,7 @@ char *statement_describe(const struct statement *statement)
         if (token->is_secret)
             buf_put_text(&text, "<secret>");
         else
-            buf_put(&text, statement->text + token->start, token->end - token->start);
+            buf_put(&text, statement->text + token->start, MIN(token->end - token->start, DESCRIPTION_MAX + 1));
         if (text.len > DESCRIPTION_MAX) {
             text.len = DESCRIPTION_MAX;
             while ((text.data[text.len] & 0xc0) == 0x80 && text.len > 0)
@@ -211,6 +211,7 @@ static void take_step(struct statement *statement)
     struct result *result = &statement->result;
     statement_step_fn *step = statement->next_step;
     statement->next_step = NULL;
+    statement->work = 0;
     struct error err = {0};
     if (step && !step(statement, &err))
         statement_done(statement, &err);

@@ -9,6 +9,7 @@ from pymysql.constants import FIELD_TYPE
 from pymysql.cursors import SSCursor
 
 from harness import MYSQL_VERSIONS, PASSWORD, ROOT, TIMEOUT, SqlError, wait_until
+from harness.sql import SEVERAL_STATEMENTS
 
 pytestmark = pytest.mark.usefixtures("flavour")
 once = pytest.mark.only("mariadb")
@@ -30,7 +31,7 @@ def site(module_lab):
     """A primary with a relay and a real replica, the sibling, and one more behind the relay."""
     primary = module_lab.server()
     primary.write(3)
-    with primary.connect(client_flag=1 << 16) as session:
+    with primary.connect(**SEVERAL_STATEMENTS) as session:
         session.sql(VARIED_WRITES)
         session.sql(OTHER_SOURCE[module_lab.flavour])
     primary.rotate()
@@ -145,8 +146,8 @@ def test_variables_are_the_relays_own_or_the_primarys(flavour, settled):
 
 def test_select_gives_a_servers_names_and_values(site, session):
     statement = ("SELECT 1, -2 AS two, 'three', 1e3 `x y`, NULL, @unset, 1 + 2 'sum', "
-                 "/* c */ ifnull( @unset,'' ), 18446744073709551615, FROM_UNIXTIME(0) IS NULL, "
-                 "substring_index('a:1', ':', 1) AS host, 'a' IN ('A') /*!50000 , 7 */ LIMIT 1;")
+                 "ifnull( @unset,'' ), 18446744073709551615, FROM_UNIXTIME(0) IS NULL, "
+                 "substring_index('a:1', ':', 1) AS host, /* c */ 'a' IN ('A') yes /*!50000 , 7 n */ LIMIT 1;")
     assert session.rows(statement) == site.sibling.rows(statement)
     assert session.sql("SELECT 1 FROM DUAL WHERE 0") == []
     now, clock, own = session.sql("SELECT NOW(), UNIX_TIMESTAMP(), CONNECTION_ID()")[0]
@@ -210,6 +211,7 @@ def test_a_listing_of_many_sessions_has_each_once(lab, site):
     ("SHOW BINLOG EVENTS FROM 18446744073709551616", 1064, "a number below 2^64"),
     ("/* nothing */ ;", 1065, "empty"),
     ("SELECT * FROM app.t", 1146, "app.t"),
+    pytest.param(f"SHOW VARIABLES LIKE '{'%' * 2000}'", 1235, "longer than", id="long pattern"),
     ("SELECT *", 1105, "needs a table"),
     ("SHOW STREAMS WHERE nothing = 1", 1054, "nothing"),
     ("SHOW ENGINES WHERE nothing = 1", 1054, "nothing"),
@@ -309,7 +311,9 @@ def test_waits_end_at_the_commit_and_stall_nobody(flavour, lab, settled):
              f"MASTER_POS_WAIT('{name}', {offset + 1}"]
     reached = [f"{function}('{primary.gtid_position()}'", f"MASTER_POS_WAIT('{name}', {offset}"]
     statement = "SELECT " + ", ".join(f"{call}, 0.05)" for call in waits + reached)
-    assert relay.sql(statement) == settled.sibling.sql(statement)
+    assert relay.sql(statement) == [({"mariadb": -1, "mysql": 1}[flavour], -1, 0, 0)]
+    if flavour == "mysql":  # MariaDB would round a position's timeout down to "for ever"
+        assert relay.sql(statement) == settled.sibling.sql(statement)
     assert relay.value("SELECT MASTER_POS_WAIT('other.000001', 4)") is None
 
     with ThreadPoolExecutor() as threads:
@@ -375,8 +379,7 @@ def test_before_the_first_contact_it_answers_and_a_replica_gets_through(lab, pri
     assert "not reached its primary" in refusal(relay, "SHOW BINLOG EVENTS")[1]
 
     replica = lab.replica(relay)
-    wait_until(lambda: relay.sql("SHOW STREAMS") or relay.status("Binrelay_streams_refused") != "0",
-               "the replica to ask for a dump")
+    wait_until(lambda: "reconnect" in replica.replica_status()["Slave_IO_State"], "a retry")
     relay.sql("STOP REPLICA")
     relay.sql(f"CHANGE MASTER TO MASTER_PORT = {primary.port}")
     relay.sql("START REPLICA")
