@@ -18,10 +18,11 @@ struct description {
 static void put_text(struct description *it, uint64_t size)
 {
     const uint8_t *bytes = read_bytes(&it->body, size);
-    for (size_t i = 0; bytes && i < size; i++) {
-        if (bytes[i])
-            buf_put_u8(&it->text, bytes[i]);
-        else
+    for (size_t at = 0; bytes && at < size; at++) {
+        size_t run = strnlen((const char *)bytes + at, size - at);
+        buf_put(&it->text, bytes + at, run);
+        at += run;
+        if (at < size)
             buf_put_text(&it->text, "\\0");
     }
 }

@@ -121,7 +121,8 @@ static bool show_grants(struct statement *statement, struct error *err)
             return false;
         const struct user *user = config_find_user(statement->relay->config, name);
         if (!user)
-            return fail_code(err, ERROR_NO_SUCH_GRANT, "There is no such grant defined for user '%.128s'", name);
+            return fail_code(err, ERROR_NO_SUCH_GRANT,
+                             "There is no such grant defined for user '%.128s'", name);
         role = user->role;
     }
     char *title = statement_own(statement, xasprintf("Grants for %s@%%", name));

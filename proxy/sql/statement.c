@@ -77,7 +77,8 @@ char *statement_describe(const struct statement *statement)
         if (token->is_secret)
             buf_put_text(&text, "<secret>");
         else
-            buf_put(&text, statement->text + token->start, MIN(token->end - token->start, DESCRIPTION_MAX + 1));
+            buf_put(&text, statement->text + token->start,
+                    MIN(token->end - token->start, DESCRIPTION_MAX + 1));
         if (text.len > DESCRIPTION_MAX) {
             text.len = DESCRIPTION_MAX;
             while ((text.data[text.len] & 0xc0) == 0x80 && text.len > 0)

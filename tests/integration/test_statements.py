@@ -146,7 +146,7 @@ def test_variables_are_the_relays_own_or_the_primarys(flavour, settled):
 
 def test_select_gives_a_servers_names_and_values(site, session):
     statement = ("SELECT 1, -2 AS two, 'three', 1e3 `x y`, NULL, @unset, 1 + 2 'sum', "
-                 "ifnull( @unset,'' ), 18446744073709551615, FROM_UNIXTIME(0) IS NULL, "
+                 "ifnull( NULL,'' ), 18446744073709551615, FROM_UNIXTIME(0) IS NULL, "
                  "substring_index('a:1', ':', 1) AS host, /* c */ 'a' IN ('A') yes /*!50000 , 7 n */ LIMIT 1;")
     assert session.rows(statement) == site.sibling.rows(statement)
     assert session.sql("SELECT 1 FROM DUAL WHERE 0") == []
@@ -340,7 +340,7 @@ def test_a_wait_for_a_position_ends_when_the_link_is_stopped(lab, site):
 @once
 def test_a_listing_that_is_not_read_waits_and_can_be_killed(lab, primary, relay):
     primary.create_table()
-    for _ in range(30):  # each leaves 60 kB of text in 20 events, more than sockets hold
+    for _ in range(15):  # 18 MB of annotations, which is more than sockets hold
         primary.sql(f"INSERT INTO app.t (n) VALUES (LENGTH('{'x' * 60_000}'));" * 20)
     primary.sql(f"INSERT INTO app.t (n) VALUES (LENGTH('{'ü' * 100_000}'))")
     relay.wait_caught_up(primary)

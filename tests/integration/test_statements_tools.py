@@ -1,4 +1,7 @@
-"""Shells, drivers, monitors and failover tools see an ordinary intermediate primary."""
+"""Shells, drivers and monitors see an ordinary intermediate primary.
+
+What failover tools send is replayed in test_failover_tools.py.
+"""
 
 import os
 import re
@@ -102,97 +105,31 @@ def test_pt_slave_find_walks_the_chain(flavour, lab):
     assert re.search(r"Is a slave, has 2 slaves connected, is read_only", output.stdout)
 
 
-def test_orchestrators_discovery(flavour, chain):
-    relay = chain.relay
-    assert int(relay.row("show global status like 'Uptime'")["Value"]) >= 0
-    facts = relay.sql(
-        "select @@global.hostname, ifnull(@@global.report_host, ''), @@global.server_id, "
-        "@@global.version, @@global.version_comment, @@global.read_only, @@global.binlog_format, "
-        "@@global.log_bin, @@global.log_slave_updates")[0]
-    assert facts[:3] == (chain.primary.value("SELECT @@hostname"), HOST, relay.server_id)
-    assert facts[5:] == (1, "ROW", 1, 1) and "maxscale" not in str(facts).lower()
-    assert relay.sql("show master status")[0][:2] == chain.primary.binlog_position()
-    assert relay.row("show slave status")["Master_Port"] == chain.primary.port
-    assert relay.row("show slave hosts")["Port"] == chain.replica.port
+def test_orchestrator_finds_no_group_and_no_semi_sync(chain):
+    assert chain.relay.sql("SELECT MEMBER_ID, MEMBER_ROLE FROM performance_schema."
+                           "replication_group_members WHERE MEMBER_STATE != 'OFFLINE'") == []
     for kind, name in (("variables", "rpl_semi_sync_slave_enabled"),
                        ("status", "Rpl_semi_sync_slave_status")):
-        assert (name, "OFF") in relay.sql(f"show global {kind} like 'rpl_semi_sync_%'")
-    assert relay.rows(
-        "select substring_index(host, ':', 1) as slave_hostname from information_schema.processlist"
-        " where command IN ('Binlog Dump', 'Binlog Dump GTID')") == [{"slave_hostname": HOST}]
-    if flavour == "mysql":
-        facts = relay.sql(
-            "select @@global.gtid_mode, @@global.server_uuid, @@global.gtid_executed, "
-            "@@global.gtid_purged, @@global.master_info_repository = 'TABLE', "
-            "@@global.binlog_row_image")[0]
-        assert facts == ("ON", chain.replica.replica_status()["Master_UUID"],
-                         chain.primary.gtid_position(), "", 0, "FULL")
-        assert relay.sql("SELECT MEMBER_ID, MEMBER_ROLE FROM performance_schema."
-                         "replication_group_members WHERE MEMBER_STATE != 'OFFLINE'") == []
+        assert (name, "OFF") in chain.relay.sql(f"show global {kind} like 'rpl_semi_sync_%'")
 
 
-def test_orchestrators_changes(flavour, lab, primary, relay):
-    primary.write(1)
-    name = primary.rotate()
-    by_gtid = {"mariadb": "master_use_gtid=slave_pos", "mysql": "master_auto_position=1"}[flavour]
-    change = f"change master to master_host='{HOST}', master_port={primary.port}"
-    for statement in (
-            "stop slave io_thread", "stop slave sql_thread", "stop slave", change,
-            f"{change}, {by_gtid}",
-            f"change master to master_user='repl', master_password='{PASSWORD}'",
-            "start slave sql_thread", "start slave io_thread", "start slave",
-            "set global read_only = true", "set global rpl_semi_sync_master_enabled=0"):
-        relay.sql(statement)
-    relay.wait_caught_up(primary)
-    assert relay.value("select master_pos_wait(%s, %s)", *primary.binlog_position()) == 0
-    relay.sql(f"purge binary logs to '{name}'")
-    assert relay.binlog_names() == [name]
-    relay.sql(f"kill query {lab.own(relay.connect()).thread_id()}")
-
+def test_orchestrator_switches_semi_sync_but_not_read_only(primary, relay):
     primary.enable_semi_sync()
+    relay.sql("set global rpl_semi_sync_master_enabled=0")
     for setting, state in ((1, "ON"), (0, "OFF")):
         relay.sql(f"set @@global.rpl_semi_sync_slave_enabled={setting}")
         wait_until(lambda: relay.status("Rpl_semi_sync_slave_status") == state, state)
+    wait_until(lambda: "semi-sync" in relay.replica_status()["Slave_SQL_Running_State"], "a warning")
+    assert relay.status("Binrelay_semi_sync_missed") == "ON"
 
-    for promotion in ("set global read_only = false", "reset slave /*!50603 all */", "reset master"):
-        with pytest.raises(SqlError, match="promot"):
-            relay.sql(promotion)
+    with pytest.raises(SqlError, match="always read-only"):
+        relay.sql("set global read_only = false")
     assert relay.value("select @@read_only") == 1
 
 
 @pytest.mark.only("mariadb")
-def test_maxscales_monitor(lab, chain):
-    primary = chain.primary
-    relay = lab.relay(primary, {"version_suffix": "-binlogrouter"}).wait_caught_up(primary)
-    second = lab.relay(relay, {"version_suffix": "-binlogrouter"}).wait_caught_up(primary)
-    assert second.value("SELECT VERSION()").count("binlogrouter") == 1
-    position = primary.gtid_position()
-    assert relay.sql("SELECT @@global.server_id, @@read_only, @@global.gtid_domain_id;") == [
-        (relay.server_id, 1, 0)]
-    assert relay.sql("SELECT @@gtid_current_pos, @@gtid_binlog_pos;") == [(position, position)]
-    assert relay.sql("SELECT @@gtid_strict_mode, @@log_bin, @@log_slave_updates;") == [(0, 1, 1)]
-
-    def poll():
-        row = relay.row("SHOW ALL SLAVES STATUS;")
-        return [row[name] for name in ("Connection_name", "Slave_IO_Running", "Slave_SQL_Running",
-                                       "Master_Server_Id", "Seconds_Behind_Master", "Gtid_IO_Pos")]
-
-    limit = "SET STATEMENT max_statement_time=3 FOR "
-    relay.sql(limit + "STOP SLAVE '';")
-    assert poll() == ["", "No", "No", primary.server_id, None, position]
-    relay.sql(limit + f"CHANGE MASTER '' TO MASTER_HOST = '{HOST}', MASTER_PORT = {primary.port}, "
-              "MASTER_USE_GTID = current_pos, MASTER_USER = 'repl', "
-              f"MASTER_PASSWORD = '{PASSWORD}';")
-    relay.sql(limit + "START SLAVE '';")
-    wait_until(lambda: poll() == ["", "Yes", "Yes", primary.server_id, 0, position], "the link")
-
-
-def test_replication_managers_polls(flavour, chain):
-    schema = {"mariadb": "information_schema", "mysql": "performance_schema"}[flavour]
-    for table, name, value in (("global_variables", "READ_ONLY", "ON"),
-                               ("global_status", "SLAVES_CONNECTED", "1")):
-        assert {"variable_name": name, "value": value} in chain.relay.rows(
-            "SELECT /*replication-manager*/ UPPER(Variable_name) AS variable_name, "
-            f"UPPER(Variable_Value) AS value FROM {schema}.{table}")
-    assert chain.relay.rows("SELECT COUNT(*) AS n FROM INFORMATION_SCHEMA.PROCESSLIST "
-                            "WHERE command LIKE 'binlog dump%'") == [{"n": 1}]
+def test_the_suffix_that_maxscale_looks_for_does_not_grow_along_a_chain(lab, chain):
+    source = chain.primary
+    for _ in range(2):
+        source = lab.relay(source, {"version_suffix": "-binlogrouter"}).wait_caught_up(source)
+        assert source.value("SELECT VERSION()").count("binlogrouter") == 1

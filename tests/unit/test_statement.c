@@ -28,7 +28,7 @@ static void assert_tokens(const char *version, struct example example)
     struct statement *statement = statement_on(version, example.given);
     struct buf found = {0};
     for (const struct token *token = statement->tokens.items; token->kind != TOKEN_END; token++)
-        buf_printf(&found, "%s%c:%s", found.len ? " " : "", "ewqsirvy"[token->kind], token->text);
+        buf_printf(&found, "%s%c:%s", found.len ? " " : "", "ewqsirvy"[token->kind], token -> text);
     assert_string_equal(statement->has_failed ? statement->failure.message : buf_text(&found),
                         example.expected);
     buf_free(&found);
@@ -116,9 +116,10 @@ static char *evaluate(const char *text)
     struct error err = statement->failure;
     struct value value = {0};
     const struct expr *expr = statement->has_failed ? NULL : expr_parse(statement, "a value", &err);
-    char *found = expr && expect_end(statement, &err) && expr_evaluate(statement, expr, &value, &err)
-                      ? xasprintf("%c:%s", "siurtj"[value.type], value.text ? value.text : "NULL")
-                      : xstrdup(err.message);
+    char *found =
+        expr && expect_end(statement, &err) && expr_evaluate(statement, expr, &value, &err)
+            ? xasprintf("%c:%s", "siurtj"[value.type], value.text ? value.text : "NULL")
+            : xstrdup(err.message);
     value_clear(&value);
     statement_free(statement);
     return found;
@@ -252,9 +253,9 @@ static void like_agrees_with_fnmatch(UNUSED void **state)
 static void any_text_gives_a_value_or_an_error(UNUSED void **state)
 {
     static const char *const pieces[] = {
-        "(", ")",  ",",    "1",    "1e400", "'a'",    "'",     "\\",  "/*!",       "*/",
-        "-", " ",  "+",    "*",    "%",     " DIV ",  " IN ",  "NOT ", " IS ",     "NULL",
-        "=", "x'", " DAY", "if(",  ".",     " LIKE ", " AND ", "0x",  "INTERVAL ", " BETWEEN "};
+        "(", ")",  ",",    "1",   "1e400", "'a'",    "'",     "\\",   "/*!",       "*/",
+        "-", " ",  "+",    "*",   "%",     " DIV ",  " IN ",  "NOT ", " IS ",      "NULL",
+        "=", "x'", " DAY", "if(", ".",     " LIKE ", " AND ", "0x",   "INTERVAL ", " BETWEEN "};
     struct random seed = random_start();
     size_t values = 0;
     for (int round = 0; round < 20000; round++) {
