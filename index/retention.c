@@ -87,7 +87,8 @@ static void apply_policy(struct retention *retention)
     const char *limit;
     while ((limit = exceeded_limit(retention, bytes)) && !find_holder(retention, &holder)) {
         bytes -= store_oldest_file(retention->store)->size;
-        retention->measure_after_ms = steady_ms() + SETTLE_MS;
+        if (retention->shortfall)
+            retention->measure_after_ms = steady_ms() + SETTLE_MS;
         purge_oldest(retention, limit, NULL, NULL);
     }
     if (limit && strcmp(holder.text, retention->logged_holder.text) != 0)
