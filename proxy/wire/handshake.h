@@ -20,7 +20,7 @@ void handshake_put_sha2_success(struct buf *out, uint8_t *sequence);
 struct handshake_response {
     bool is_tls_request; /* then the rest is empty, and comes again inside TLS */
     bool is_mariadb;
-    bool can_switch_method;
+    bool can_switch_method, wants_compression;
     const char *user, *database;
     enum auth_method method;
     const uint8_t *proof;

@@ -18,6 +18,7 @@
 struct listener {
     struct relay *relay;
     SSL_CTX *tls;
+    struct libdeflate_compressor *compressor;
     struct door *doors;
     char *admin_socket;   /* its path, once it is ours to remove */
     int spare_descriptor; /* given up to answer a client when there is no other */
@@ -40,7 +41,7 @@ struct login {
     enum { AWAITING_RESPONSE, AWAITING_PROOF } step;
     struct nonce nonce;
     enum auth_method method; /* the one last proposed */
-    bool is_mariadb_client;
+    bool is_mariadb_client, wants_compression;
     char user[SESSION_USER_MAX + 2]; /* claimed; one that is too long stays too long */
 };
 

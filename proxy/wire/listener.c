@@ -9,6 +9,7 @@
 #include "common/mem.h"
 #include "proxy/relay.h"
 #include "proxy/sql/sql.h"
+#include "proxy/wire/compression.h"
 #include "proxy/wire/sockets.h"
 #include "proxy/wire/tls.h"
 
@@ -338,6 +339,7 @@ struct listener *listener_start(struct relay *relay, struct error *err)
     listener->relay = relay;
     listener->spare_descriptor = -1;
     listener->reaper = must_exist(evtimer_new(relay->loop, reap, listener));
+    listener->compressor = compressor_new();
     TAILQ_INIT(&listener->sessions);
     raise_descriptor_limit(listener);
     keep_a_spare_descriptor(listener);
@@ -377,6 +379,7 @@ void listener_free(struct listener *listener)
         close(listener->spare_descriptor);
     event_free(listener->reaper);
     SSL_CTX_free(listener->tls);
+    compressor_free(listener->compressor);
     free(listener->admin_socket);
     free(listener);
 }

@@ -129,6 +129,7 @@ static bool take_response(struct session *session, const uint8_t *payload, size_
     copy_as_utf8(session->database, sizeof session->database, response.database,
                  strlen(response.database));
     login->is_mariadb_client = response.is_mariadb;
+    login->wants_compression = response.wants_compression;
 
     /*
      * The client's own choice comes first: a MariaDB replica can only do the native method, and

@@ -12,6 +12,7 @@
 #include "common/mem.h"
 #include "proxy/relay.h"
 #include "proxy/sql/sql.h"
+#include "proxy/wire/compression.h"
 
 #include <assert.h>
 #include <event2/event.h>
@@ -68,6 +69,7 @@ void session_free(struct session *session)
 {
     assert(session->state == SESSION_CLOSED);
     sql_session_free(session->sql);
+    compression_free(session->compression);
     free(session);
 }
 
@@ -79,6 +81,22 @@ void session_set_command(struct session *session, enum packet_command command)
         session->state = SESSION_LOGIN;
     else
         session->state = command == COMMAND_SLEEP ? SESSION_IDLE : SESSION_ANSWERING;
+}
+
+enum channel_status session_read(struct session *session, void *bytes, size_t size, size_t *moved,
+                                 struct error *err)
+{
+    if (session->compression)
+        return compression_read(session->compression, &session->channel, bytes, size, moved, err);
+    return channel_read(&session->channel, bytes, size, moved, err);
+}
+
+enum channel_status session_write(struct session *session, const void *bytes, size_t size,
+                                  size_t *moved, struct error *err)
+{
+    if (session->compression)
+        return compression_write(session->compression, &session->channel, bytes, size, moved, err);
+    return channel_write(&session->channel, bytes, size, moved, err);
 }
 
 /* Waiting */
@@ -142,9 +160,8 @@ static enum channel_status try_to_send(struct session *session, struct error *er
 {
     struct exchange *exchange = session->exchange;
     size_t moved;
-    enum channel_status status =
-        channel_write(&session->channel, exchange->out.data + exchange->sent,
-                      exchange->out.len - exchange->sent, &moved, err);
+    enum channel_status status = session_write(session, exchange->out.data + exchange->sent,
+                                               exchange->out.len - exchange->sent, &moved, err);
     exchange->sent += moved;
     session->listener->stats.bytes_sent += moved;
     return status;
@@ -218,7 +235,7 @@ static bool receive_up_to(struct session *session, size_t end)
     size_t wanted = MIN(end - in->len, READ_MAX), moved;
     struct error err;
     enum channel_status status =
-        channel_read(&session->channel, buf_reserve(in, wanted), wanted, &moved, &err);
+        session_read(session, buf_reserve(in, wanted), wanted, &moved, &err);
     in->len += moved;
     session->listener->stats.bytes_received += moved;
     if (status == CHANNEL_OK)
@@ -230,8 +247,8 @@ static bool receive_up_to(struct session *session, size_t end)
     } else if (status == CHANNEL_CLOSED && session->by_admin_socket && in->len) {
         buf_put_u8(in, '\n'); /* the last line may lack its own */
         return true;
-    } else if (status == CHANNEL_FAILED && tls) {
-        long verdict = SSL_get_verify_result(tls);
+    } else if (status == CHANNEL_FAILED) {
+        long verdict = tls ? SSL_get_verify_result(tls) : X509_V_OK;
         log_warning("closing the connection of %s: %s%s%s", session_name(session).text, err.message,
                     verdict ? ": " : "", verdict ? X509_verify_cert_error_string(verdict) : "");
         session_close(session, err.message);
@@ -254,8 +271,11 @@ static enum frame_status find_request(struct session *session, struct frame *fra
     bool is_login = session->state == SESSION_LOGIN;
     enum frame_status status = frame_packet(in->data, in->len, is_login ? session->sequence : 0,
                                             is_login ? LOGIN_REQUEST_MAX : REQUEST_MAX, frame, err);
-    if (status != FRAME_INCOMPLETE)
-        session->sequence = in->data[PACKET_HEADER_SIZE - 1] + 1;
+    if (status == FRAME_INCOMPLETE)
+        return status;
+    session->sequence = in->data[PACKET_HEADER_SIZE - 1] + 1;
+    if (session->compression)
+        compression_begin_answer(session->compression);
     return status;
 }
 
@@ -278,6 +298,11 @@ static void take_request(struct session *session, const struct frame *frame)
 
 static bool serve_request(struct session *session)
 {
+    /* It begins only now that the login's OK has gone out without it. */
+    if (session->state == SESSION_IDLE && session->exchange->login.wants_compression &&
+        !session->compression)
+        session->compression = compression_new(session->listener->compressor);
+
     struct frame frame;
     struct error err;
     switch (find_request(session, &frame, &err)) {

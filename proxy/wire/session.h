@@ -55,14 +55,21 @@ struct session {
     /* The rest is private to proxy/wire. */
     struct listener *listener;
     union socket_address socket_peer;
-    struct exchange *exchange; /* events and buffers; NULL while streaming */
+    struct compression *compression; /* or NULL */
+    struct exchange *exchange;       /* events and buffers; NULL while streaming */
     void (*closed)(void *arg);
     void *closed_arg;
     TAILQ_ENTRY(session) link;
 };
 
+/* channel_read and channel_write, through the compression that the client may have asked for. */
+MUST_CHECK enum channel_status session_read(struct session *session, void *bytes, size_t size,
+                                            size_t *moved, struct error *err);
+MUST_CHECK enum channel_status session_write(struct session *session, const void *bytes,
+                                             size_t size, size_t *moved, struct error *err);
+
 /*
- * Gives the channel to the caller, who reads and writes it from now on, beginning with the packet
+ * Gives the socket to the caller, who uses those two calls from now on, beginning with the packet
  * numbered session->sequence. The session keeps no events, timers or buffers. `closed` is called
  * from inside session_close, before the socket closes, whoever closes it. For stream_start only.
  */
