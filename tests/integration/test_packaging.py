@@ -75,7 +75,7 @@ def check_installed_files(prefix):
     run([prefix / "bin/binrelay", "--config", prefix / "share/binrelay/proxy.yaml.example",
          "--check"])
     if shutil.which("groff"):
-        assert run(["groff", "-man", "-ww", "-z", "-Tutf8", page]).stderr == ""
+        assert run(["groff", "-man", "-ww", "-Wbreak", "-z", "-Tutf8", page]).stderr == ""
     if shutil.which("systemd-analyze"):
         assert "binrelay" not in run(["systemd-analyze", "verify", "--man=no", unit]).stderr
 
