@@ -4,7 +4,8 @@
 #include "common/clock.h"
 #include "proxy/sql/statement.h"
 
-MUST_CHECK static inline bool expect_time(struct statement *statement, int64_t *seconds, struct error *err)
+MUST_CHECK static inline bool expect_time(struct statement *statement, int64_t *seconds,
+                                          struct error *err)
 {
     const char *text;
     return expect_value(statement, "a time in UTC", &text, err) &&

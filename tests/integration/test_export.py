@@ -100,6 +100,23 @@ def test_what_a_forced_switch_has_lost_is_left_out(lab, primary, relay):
     assert contents(restored) == [1, 5, 6]
 
 
+def test_of_a_reused_gtid_the_new_transaction_is_written(lab, primary, relay):
+    insert(primary, 1)
+    primary.rotate()
+    insert(primary, 2)
+    primary.rotate()
+    relay.wait_caught_up(primary).sql("STOP REPLICA")
+    primary.sql("DROP DATABASE app")
+    primary.reset_binlogs()
+    primary.sql("CREATE DATABASE app; CREATE TABLE app.keyless (n INT, body LONGBLOB)")
+    insert(primary, 7, 8, 9)
+    switch(relay, primary, "START REPLICA FORCE")
+
+    restored = lab.server()
+    replay(export(relay, "all", "--from", ""), restored)
+    assert contents(restored) == [7, 8, 9]
+
+
 def test_until_ends_before_the_first_transaction_of_that_time(primary, relay):
     start = primary.gtid_position()
     insert(primary, 1, 2)

@@ -507,25 +507,55 @@ static void damage_under_a_running_index_changes_no_answer(void **state UNUSED)
     }
 }
 
+/* Writes a log, and then changes its last event behind the index's back, with a right checksum. */
+static void write_and_alter(struct world *world)
+{
+    write_log(world, 100);
+    maker_add_lone(&world->maker, EVENT_STOP, 0);
+    temp_store_catch_up(&world->fixture, &world->maker);
+
+    size_t size = EVENT_HEADER_SIZE + EVENT_CHECKSUM_SIZE, at = world->maker.file.len - size;
+    uint8_t *event = world->maker.file.data + at;
+    event[EVENT_TIME_AT] ^= 1;
+    event_set_checksum(event, size);
+    const char *path = store_oldest_file(world->fixture.store)->path;
+    int fd = open(path, O_WRONLY);
+    struct error err;
+    assert_true(disk_write(fd, path, event, size, at, &err));
+    close(fd);
+}
+
+static void note_damage(void *text, const char *message)
+{
+    buf_put_text(text, message);
+}
+
+static void verify_finds_a_record_of_other_bytes(void **state UNUSED)
+{
+    struct world world;
+    world_create(&world, 4, FLAVOUR_MYSQL, 256);
+    write_and_alter(&world);
+    begin_file(&world);
+    shut_down(&world);
+
+    struct error err;
+    struct buf text = {0};
+    struct verify_totals totals;
+    struct verify_listener listener = {note_damage, ignore_progress, &text};
+    assert_true(verify_folder(world.fixture.folder, listener, &totals, &err));
+    assert_int_equal(totals.damages, 1);
+    assert_non_null(strstr(buf_text(&text), "does not match the log"));
+    buf_free(&text);
+    start_up(&world);
+    world_destroy(&world);
+}
+
 static void a_record_of_other_bytes_is_caught_at_the_landing_place(void **state UNUSED)
 {
     struct world world;
     unsigned tests;
-    struct error err;
     world_create(&world, 4, FLAVOUR_MARIADB, 256);
-    write_log(&world, 100);
-    maker_add_lone(&world.maker, EVENT_STOP, 0);
-    temp_store_catch_up(&world.fixture, &world.maker);
-
-    size_t size = EVENT_HEADER_SIZE + EVENT_CHECKSUM_SIZE, at = world.maker.file.len - size;
-    uint8_t *event = world.maker.file.data + at;
-    event[EVENT_TIME_AT] ^= 1;
-    event_set_checksum(event, size);
-    const char *path = store_oldest_file(world.fixture.store)->path;
-    int fd = open(path, O_WRONLY);
-    assert_true(disk_write(fd, path, event, size, at, &err));
-    close(fd);
-
+    write_and_alter(&world);
     assert_int_equal(jump_over_all(&world, 0, &tests).to, world.entries[0].start);
     assert_string_equal(sparse_status(world.index).state, "building");
     settle(&world);
@@ -586,7 +616,7 @@ static void records_follow_a_purge_also_one_that_the_index_missed(void **state U
 static atomic_bool fails_next_sync;
 
 /* Takes the place of the C library's. */
-int fdatasync(int fd)
+int fdatasync(int fd) /* NOLINT(readability-inconsistent-declaration-parameter-name) */
 {
     errno = EIO;
     return atomic_exchange(&fails_next_sync, false) ? -1 : fsync(fd);
@@ -658,6 +688,7 @@ int main(void)
         cmocka_unit_test(inside_a_leaf_it_names_the_leafs_end),
         cmocka_unit_test(a_reader_scans_only_the_leaves_that_it_needs),
         cmocka_unit_test(damage_under_a_running_index_changes_no_answer),
+        cmocka_unit_test(verify_finds_a_record_of_other_bytes),
         cmocka_unit_test(a_record_of_other_bytes_is_caught_at_the_landing_place),
         cmocka_unit_test(an_index_that_cannot_be_saved_stays_bounded_and_recovers),
         cmocka_unit_test(records_follow_a_purge_also_one_that_the_index_missed),
