@@ -258,6 +258,27 @@ def test_force_after_a_reset_serves_only_the_new_history(lab, primary, relay):
     lab.replica(relay).assert_same_data(primary)
 
 
+def test_a_purged_file_is_passed_over_if_no_transaction_is_missing(lab, primary, relay, replica):
+    primary.write(5)
+    relay.wait_caught_up(primary).sql("STOP REPLICA")
+    primary.rotate()
+    primary.purge_to(primary.rotate())
+    primary.write(5)
+    relay.sql("START REPLICA")
+    replica.assert_same_data(primary)
+    assert len(timelines(relay)) == 1 and list(relay.stored_files()) == ["bin.000001", "bin.000003"]
+
+
+@pytest.mark.only("mysql")
+def test_binlogs_of_another_name_begin_a_timeline(primary, relay, replica):
+    primary.write(5)
+    relay.wait_caught_up(primary)
+    primary.options += ["--log-bin=renamed", "--log-bin-index=bin.index"]
+    primary.restart().write(5)
+    replica.assert_same_data(primary)
+    assert [row["First_File"] for row in timelines(relay)] == ["bin.000001", "renamed.000001"]
+
+
 def test_a_file_and_position_is_never_served_from_the_wrong_timeline(lab, primary, relay):
     candidate = lab.replica(relay)
     primary.write(10)
