@@ -1,13 +1,15 @@
-"""`make demo`: a private primary, the relay and a replica on loopback, shown step by step."""
+"""`make demo`: a private primary, the relay and replicas on loopback, shown step by step."""
 
 import argparse
 import os
 import shlex
 import signal
 import sys
+import textwrap
 import time
 
-from harness import FLAVOURS, ROOT, Lab, Missing, binrelay_path
+from failover_steps import WITNESS, promote
+from harness import FLAVOURS, HOST, ROOT, Lab, Missing, binrelay_path, gtids_of, read_binlog
 
 CREATE_ORDERS = ("CREATE TABLE shop.orders "
                  "(id INT AUTO_INCREMENT PRIMARY KEY, item VARCHAR(40), quantity INT)")
@@ -39,26 +41,29 @@ class Demo:
         self.lab = lab
 
     def steps(self):
-        return [self.start_primary, self.start_relay, self.start_replica, self.write_rows,
-                self.compare_files]
+        return [self.start_primary, self.start_relay, self.start_replicas, self.write_rows,
+                self.compare_files, self.ask_the_relay, self.find_drift, self.fail_over]
 
     def start_primary(self):
         """Start a private primary"""
         self.primary = self.lab.server()
         self.primary.sql(f"CREATE DATABASE shop; {CREATE_ORDERS}")
+        self.primary.enable_semi_sync()
         say(f"{self.primary.value('SELECT VERSION()')} on {self.primary.address}")
 
     def start_relay(self):
         """Start the relay"""
-        self.relay = self.lab.relay(self.primary).wait_caught_up(self.primary)
+        self.relay = self.lab.relay(self.primary, WITNESS)
+        self.relay.wait_for_log("mirroring")
         say(f"$ {os.path.relpath(binrelay_path(), ROOT)} --config {self.relay.config_path}")
         say(self.relay.log())
 
-    def start_replica(self):
-        """Point an ordinary replica at the relay"""
-        self.replica = self.lab.replica(self.relay)
-        self.replica.wait_caught_up(self.primary)
-        say(f"{self.replica.address} replicates by GTID from {self.relay.address}")
+    def start_replicas(self):
+        """Point two ordinary replicas at the relay"""
+        self.replica, self.standby = self.lab.replica(self.relay), self.lab.replica(self.relay)
+        for name in ("replica", "standby"):
+            getattr(self, name).wait_caught_up(self.primary)
+            say(f"{name} {getattr(self, name).address} replicates by GTID from the relay")
 
     def write_rows(self):
         """Write on the primary, and read on the replica"""
@@ -73,6 +78,55 @@ class Demo:
         self.relay.assert_mirrors(self.primary)
         for name, contents in self.relay.stored_files().items():
             say(f"{self.relay.binlog_dir / name}: {len(contents)} bytes, equal")
+
+    def ask_the_relay(self):
+        """Ask the relay, with any MySQL client"""
+        show("relay", self.relay, "SHOW BINARY LOGS")
+        show("relay", self.relay, "SHOW STREAMS", "Server_Id", "State", "File", "Position",
+             "Bytes_Behind")
+        last_gtid = gtids_of(read_binlog(self.primary.binlog_dir / "bin.000001"))[-1]
+        show("relay", self.relay, f"LOCATE GTID '{last_gtid}'", "File", "Position", "Time")
+
+    def find_drift(self):
+        """Change a row on the replica alone, and let a diff find and repair it"""
+        self.replica.sql("SET sql_log_bin = 0")
+        show("replica", self.replica, "UPDATE shop.orders SET quantity = 3 WHERE item = 'rope'")
+        self.diff(expected_status=1)
+        show("relay", self.relay, "SHOW DIFF LAST ROWS")
+        for (statement,) in self.relay.sql("SHOW DIFF LAST REPAIR"):
+            if not statement.startswith("--"):
+                show("replica", self.replica, statement)
+        self.diff(expected_status=0)
+
+    def diff(self, expected_status):
+        say(f"$ binrelay diff --config {self.relay.config_path.name} {self.replica.address}")
+        result = self.relay.command("diff", self.replica.address)
+        say(textwrap.indent(result.stdout + result.stderr, "    "))
+        assert result.returncode == expected_status
+
+    def fail_over(self):
+        """Kill the primary and promote the standby; the replica is not touched"""
+        self.standby.sql("STOP REPLICA")
+        say("The standby lags, and commits wait until they are on the relay's disk (semi-sync).")
+        show("primary", self.primary,
+             "INSERT INTO shop.orders (item, quantity) VALUES ('last before the crash', 1)")
+        say(f"$ kill -9 {self.primary.pid}")
+        self.primary.kill()
+
+        show("relay", self.relay, "STOP REPLICA")
+        self.standby.sql("START REPLICA")
+        self.primary = promote(self.standby, self.relay)
+        say("The standby has caught up from the relay, and is the primary now.")
+        show("relay", self.relay,
+             f"CHANGE MASTER TO MASTER_HOST = '{HOST}', MASTER_PORT = {self.primary.port}")
+        show("relay", self.relay, "START REPLICA")
+
+        show("primary", self.primary,
+             "INSERT INTO shop.orders (item, quantity) VALUES ('first after the failover', 1)")
+        self.replica.assert_same_data(self.primary)
+        show("replica", self.replica, "SELECT * FROM shop.orders")
+        show("relay", self.relay, "SHOW TIMELINES", "Timeline", "Primary", "First_File",
+             "Last_File")
 
     def stay_up(self):
         """Everything stays up until Ctrl-C. To connect:"""

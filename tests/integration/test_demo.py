@@ -1,0 +1,28 @@
+"""The demo runs to its end, and leaves nothing behind."""
+
+import os
+import re
+import signal
+import sys
+from pathlib import Path
+
+from harness import ROOT, TIMEOUT, installation, run, spawn, wait_until
+
+
+def test_the_demo_stays_up_until_interrupted_and_then_cleans_up(flavour, tmp_path):
+    installation(flavour)
+    log = tmp_path / "output"
+    demo = spawn([sys.executable, ROOT / "tests/demo.py", "--keep", "--flavour", flavour], log,
+                 env={**os.environ, "PYTHONPATH": str(ROOT / "tests/integration")})
+    try:
+        wait_until(lambda: "tail -f" in log.read_text() or demo.poll() is not None,
+                   "the demo's last step", timeout=4 * TIMEOUT)
+        output = log.read_text()
+        assert demo.poll() is None, output
+        connect = re.search(r"replica: (.*)", output)[1].split()
+        assert "last before the crash" in run([*connect, "-e", "SELECT * FROM shop.orders"]).stdout
+    finally:
+        demo.send_signal(signal.SIGTERM)
+    assert demo.wait(TIMEOUT) == 0, log.read_text()
+
+    assert not Path(re.search(r"tail -f (.*)", output)[1]).parent.exists()
