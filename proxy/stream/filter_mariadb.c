@@ -128,12 +128,16 @@ static void rewind_to_position(struct filter *filter)
     gtid_set_clear(filter->scanned);
 }
 
-/* With UNTIL, a start that cannot be found is harmless in a domain that will send nothing. */
-static bool until_excuses(const struct filter *filter, const struct target *target,
-                          const struct gtid_set *held)
+/* A start that the log lacks lies after an UNTIL that it has, so that domain sends nothing. */
+static bool ends_before_start(const struct filter *filter, const struct target *target,
+                              const struct gtid_set *held)
 {
-    const struct target *until = unreached_in(&self(filter)->until, target->domain);
-    return filter->request->until && (!until || state_has(held, until));
+    struct target *until = unreached_in(&self(filter)->until, target->domain);
+    if (!filter->request->until || (until && !state_has(held, until)))
+        return false;
+    if (until)
+        reach(&self(filter)->until, until);
+    return true;
 }
 
 /* Whether a history that lacks the target, and is at `newest` in its domain, can never get it. */
@@ -165,8 +169,7 @@ static enum standing refuse(const struct target *target, const struct gtid *newe
 static enum standing judge_target(const struct filter *filter, struct target *target,
                                   const struct witness *witness, struct error *err)
 {
-    if (target->is_reached || target->is_outside_files || state_has(witness->held, target) ||
-        until_excuses(filter, target, witness->held))
+    if (target->is_reached || target->is_outside_files || state_has(witness->held, target))
         return STANDING_SOUND;
     if (witness->primary && state_has(witness->primary, target))
         return STANDING_AHEAD;
@@ -181,6 +184,8 @@ static enum standing judge_target(const struct filter *filter, struct target *ta
                               &newest))
         return STANDING_UNPROVEN;
     if (filter->request->ignores_duplicates && newest.gtid.number < target->number)
+        return STANDING_SOUND;
+    if (!witness->has_started && ends_before_start(filter, target, witness->held))
         return STANDING_SOUND;
     bool is_authority = witness->primary || witness->origin->is_relay;
     bool cannot_wait = filter->request->stops_at_end;
