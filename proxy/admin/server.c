@@ -9,11 +9,14 @@
 
 #define ERROR_NO_SUCH_GRANT 1141
 
-static void add_help(struct statement *statement, const struct command *command, const char *topic)
+static void add_help(struct statement *statement, const struct command *command, const char *topic,
+                     bool for_shell)
 {
     char *usage = xasprintf("%s%s%s", command->words, command->arguments ? " " : "",
                             command->arguments ? command->arguments : "");
     if (strcasestr(usage, topic) || strcasestr(command->help, topic)) {
+        if (for_shell)
+            result_text(statement, topic);
         result_text(statement, usage);
         result_text(statement, access_name(command->access));
         result_text(statement, command->help);
@@ -23,18 +26,22 @@ static void add_help(struct statement *statement, const struct command *command,
 
 static bool show_help(struct statement *statement, struct error *err)
 {
-    static const struct heading columns[] = {
-        {"Statement", VALUE_TEXT}, {"Role", VALUE_TEXT}, {"Description", VALUE_TEXT}};
+    static const struct heading columns[] = {{"Topic", VALUE_TEXT},
+                                             {"Statement", VALUE_TEXT},
+                                             {"Role", VALUE_TEXT},
+                                             {"Description", VALUE_TEXT}};
     const char *topic = "";
     if (!accept_string(statement, "a word", &topic))
         accept_name(statement, "a word", &topic);
     if (!expect_end(statement, err))
         return false;
 
-    result_begin(statement, columns, ARRAY_LEN(columns));
+    /* The shells send exactly this, and print the first column as a title over the second. */
+    bool for_shell = *topic && strcmp(statement->tokens.items[0].text, "help") == 0;
+    result_begin(statement, columns + !for_shell, ARRAY_LEN(columns) - !for_shell);
     for (size_t i = 0; command_tables[i]; i++)
         for (const struct command *command = command_tables[i]; command->words; command++)
-            add_help(statement, command, topic);
+            add_help(statement, command, topic, for_shell);
     return true;
 }
 

@@ -101,8 +101,9 @@ void statement_then(struct statement *statement, statement_step_fn *step);
 MUST_CHECK bool statement_dispatch(struct statement *statement, struct error *err);
 /* On one line, without comments and secrets, and cut if it is long. The caller frees it. */
 MUST_CHECK char *statement_describe(const struct statement *statement);
-/* Ends the answer for a session that is closing or was interrupted. */
-void statement_abandon(void *statement);
+/* A reply_fn for the statement: ends the answer for a session that is closing or was interrupted.
+ */
+void statement_abandon(void *arg);
 
 /* parser.c */
 

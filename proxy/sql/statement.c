@@ -207,6 +207,16 @@ static bool has_work(const struct statement *statement)
            (statement->next_step || result_wants_more(statement));
 }
 
+static void stop_waiting(struct statement *statement, const struct error *failure)
+{
+    statement->is_deferred = false;
+    statement->cancel = NULL;
+    if (failure && !statement->has_failed) {
+        statement->has_failed = true;
+        statement->failure = *failure;
+    }
+}
+
 static void take_step(struct statement *statement)
 {
     struct result *result = &statement->result;
@@ -215,7 +225,7 @@ static void take_step(struct statement *statement)
     statement->work = 0;
     struct error err = {0};
     if (step && !step(statement, &err))
-        statement_done(statement, &err);
+        stop_waiting(statement, &err);
     else if (!step && !result->more(statement, result->cursor))
         result->more = NULL;
 }
@@ -251,12 +261,7 @@ static void advance(void *arg)
 void statement_done(void *arg, const struct error *failure)
 {
     struct statement *statement = arg;
-    statement->is_deferred = false;
-    statement->cancel = NULL;
-    if (failure && !statement->has_failed) {
-        statement->has_failed = true;
-        statement->failure = *failure;
-    }
+    stop_waiting(statement, failure);
     if (!statement->is_advancing)
         advance(statement);
 }

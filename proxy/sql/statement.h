@@ -121,8 +121,9 @@ void result_continue(struct statement *statement, result_more_fn *more, void (*r
  *     state_commit(state, batch, statement_done, statement_defer(statement));
  */
 struct statement *statement_defer(struct statement *statement);
-/* Ends it as a handler's return does; `failure` is NULL on success. Fine inside the handler too. */
-void statement_done(void *statement, const struct error *failure);
+/* Ends the statement `arg` as a handler's return does; `failure` is NULL on success. It may also be
+ * called inside the handler. */
+void statement_done(void *arg, const struct error *failure);
 /* If the client goes away or the statement is killed, `cancel` is called in place of waiting for
  * statement_done, which must then not be called. */
 void statement_on_cancel(struct statement *statement, void (*cancel)(void *arg), void *arg);

@@ -163,7 +163,7 @@ static bool read_quoted(struct lexer *lexer)
             keep_escaped(lexer, lexer->text[lexer->at++]);
             continue;
         }
-        if (c == quote && peek(lexer, 0) != quote)
+        if (c == quote && peek(lexer, 0) != (unsigned char)quote)
             return true;
         lexer->at += c == quote;
         buf_put_u8(&lexer->content, (uint8_t)c);

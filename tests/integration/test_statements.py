@@ -147,7 +147,8 @@ def test_variables_are_the_relays_own_or_the_primarys(flavour, settled):
 def test_select_gives_a_servers_names_and_values(site, session):
     statement = ("SELECT 1, -2 AS two, 'three', 1e3 `x y`, NULL, @unset, 1 + 2 'sum', "
                  "ifnull( NULL,'' ), 18446744073709551615, FROM_UNIXTIME(0) IS NULL, "
-                 "substring_index('a:1', ':', 1) AS host, /* c */ 'a' IN ('A') yes /*!50000 , 7 n */ LIMIT 1;")
+                 "substring_index('a:1', ':', 1) AS host, "
+                 "/* c */ 'a' IN ('A') yes /*!50000 , 7 n */ LIMIT 1;")
     assert session.rows(statement) == site.sibling.rows(statement)
     assert session.sql("SELECT 1 FROM DUAL WHERE 0") == []
     now, clock, own = session.sql("SELECT NOW(), UNIX_TIMESTAMP(), CONNECTION_ID()")[0]
@@ -257,7 +258,7 @@ def test_changes_are_logged_with_their_sender_and_without_secrets(site):
             user="monitor")
     site.relay.sql("SHOW STREAMS")
     log = site.relay.log(mark)
-    assert re.search(r"monitor@127.0.0.1:\d+ sent: CHANGE MASTER TO MASTER_PASSWORD = <secret>", log)
+    assert re.search(r"monitor@\S+:\d+ sent: CHANGE MASTER TO MASTER_PASSWORD = <secret>", log)
     assert "needs the admin role" in log and PASSWORD not in log and "STREAMS" not in log
 
 

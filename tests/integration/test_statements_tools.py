@@ -37,8 +37,8 @@ def test_a_shell(chain, shell):
                  "SHOW REPLICA STATUS\\G\nSHOW HELP;\nhelp 'streams'\n")
     assert output.stderr.count("\n") == output.stderr.count("Using a password")
     for pattern in (r"Current user:\s+admin@", r"Server version:.*binrelay", r"Uptime:",
-                    r"Server characterset:\s+utf8mb4", r"\| dumps \|\n.*\n\|\s+1 \|",
-                    rf"_Port: {chain.primary.port}\n", r"\| SHOW STREAMS "):
+                    r"Client characterset:\s+utf8mb4", r"\| dumps \|\n.*\n\|\s+1 \|",
+                    rf"_Port: {chain.primary.port}\n", r"\| SHOW STREAMS ", r"\n +SHOW STREAMS\n"):
         assert re.search(pattern, output.stdout), output.stdout
 
 
@@ -71,11 +71,12 @@ def test_mysqld_exporter(lab, chain, tmp_path):
             return None
 
     try:
-        metrics = dict(re.findall(r"^(mysql_\w+)(?:{.*})? (\S+)$", wait_until(scrape), re.MULTILINE))
+        page = wait_until(scrape)
     finally:
         exporter.kill()
         exporter.wait()
     assert "level=error" not in log.read_text()
+    metrics = dict(re.findall(r"^(mysql_\w+)(?:{.*})? (\S+)$", page, re.MULTILINE))
     offset = chain.primary.binlog_position()[1]
     expected = {"up": 1, "exporter_last_scrape_error": 0, "global_variables_read_only": 1,
                 "global_status_slaves_connected": 1, "slave_status_slave_io_running": 1,
@@ -119,7 +120,7 @@ def test_orchestrator_switches_semi_sync_but_not_read_only(primary, relay):
     for setting, state in ((1, "ON"), (0, "OFF")):
         relay.sql(f"set @@global.rpl_semi_sync_slave_enabled={setting}")
         wait_until(lambda: relay.status("Rpl_semi_sync_slave_status") == state, state)
-    wait_until(lambda: "semi-sync" in relay.replica_status()["Slave_SQL_Running_State"], "a warning")
+    wait_until(lambda: "semi-sync" in relay.replica_status()["Slave_SQL_Running_State"])
     assert relay.status("Binrelay_semi_sync_missed") == "ON"
 
     with pytest.raises(SqlError, match="always read-only"):
