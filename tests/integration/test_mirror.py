@@ -165,6 +165,7 @@ def test_heartbeats_tell_an_idle_link_from_a_silent_one(lab, primary):
     primary.write(5)
     wait_until(lambda: link.connections > connections, "the relay to give the link up")
     relay.wait_for_log("heartbeat")
+    link.byte_at_a_time = True  # so that each read of the next connection has to wait
     link.resume()
     relay.assert_mirrors(primary)
 
