@@ -300,7 +300,7 @@ static bool parse(const char *text, enum gtid_style style, struct gtid_builder *
     size_t count = 0, capacity = 0;
     bool ok;
     do {
-        struct gtid gtid;
+        struct gtid gtid = {0};
         ok = scan_gtid(&at, &gtid) && (*at == ',' || !*at)
                  ? gtid_builder_add(builder, &gtid, gtid.number, err)
                  : gtid_fail_text(&gtid_mariadb, text, at, err);

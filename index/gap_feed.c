@@ -509,9 +509,10 @@ void gap_feed_close(struct gap_feed *feed)
     if (!feed)
         return;
     store_unobserve(feed->store, &feed->observer);
-    if (feed->replay)
+    if (feed->replay) {
         feed->replay->feed = NULL;
-    lane_drain(feed->lane); /* a slice holds a file of the store */
+        lane_drain(feed->lane); /* the slice holds a file of the store */
+    }
 
     state_drain(feed->state);
     gap_mature(feed->tracker, INT64_MAX);

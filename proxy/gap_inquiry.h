@@ -30,7 +30,7 @@ struct gap_inquiry {
 /* Between begin and end, which come in one turn of the loop, it serves as a gap_judge_fn's arg. */
 void gap_inquiry_begin(struct gap_inquiry *inquiry, const struct primary_view *view,
                        const struct gap_headway *headway);
-enum gap_note gap_inquiry_judge(void *inquiry, const struct gap *gap);
+enum gap_note gap_inquiry_judge(void *arg, const struct gap *gap);
 void gap_inquiry_end(struct gap_inquiry *inquiry, const struct gap_headway *headway);
 /* Drops the witness: for another primary, and at the end. */
 void gap_inquiry_reset(struct gap_inquiry *inquiry);

@@ -5,10 +5,9 @@
 #include "tests/fuzz/support/visit.h"
 
 static const char *const samples[] = {
-    "SELECT @@global.version, CONCAT('a\\n', 0x41, -1.5e3) AS `x y`, NOW() - INTERVAL 3 DAY LIMIT "
-    "1",
-    "SELECT BINLOG_GTID_POS('bin.000001', 4), GTID_SUBSET('', @@gtid_executed), IF(1 <> 2, 3, "
-    "NULL)",
+    "SELECT @@global.version, CONCAT('a\\n', 0x41, -1.5e3) AS `x y` LIMIT 1",
+    "SELECT NOW() - INTERVAL 3 DAY, IF(1 <> 2, 3, NULL)",
+    "SELECT BINLOG_GTID_POS('bin.000001', 4), GTID_SUBSET('', @@gtid_executed)",
     "SELECT * FROM information_schema.processlist WHERE id IN (1, 2) AND NOT user LIKE 'a%_'",
     "/*!40101 SET NAMES utf8, @a := (1 + 2) * 3 / 4, SESSION sql_mode = \"\" */ -- c",
     "SET STATEMENT max_statement_time = 1 FOR SHOW VARIABLES LIKE '%gtid%';",

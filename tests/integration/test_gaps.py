@@ -85,7 +85,8 @@ def test_a_gap_opens_splits_expires_and_is_filled_late(lab, primary):
     late = [first for first, (_, note) in notes(relay, "ALL").items() if "late" in note]
     assert sorted(late) == [3, 4, 7]
     seen = metrics(port)
-    assert [seen[f"binrelay_gaps_{name}"] for name in ("open", "expired", "late_total")] == [0, 3, 3]
+    assert seen["binrelay_gaps_open"] == 0
+    assert seen["binrelay_gaps_expired"] == seen["binrelay_gaps_late_total"] == 3
 
 
 def test_gaps_survive_kills_rebuilds_and_purges(primary, relay):
@@ -155,7 +156,7 @@ def test_a_replica_inside_a_gap_gets_what_the_primary_gives(lab, primary, relay)
     commit(primary, 1, 5, 6)
     relay.wait_caught_up(primary)
     position = "7-1-3" if primary.flavour == "mariadb" else f"{FOREIGN}:1-3"
-    ours, theirs = (gtids_of(lab.dump(source).request_gtid(position)) for source in (relay, primary))
+    ours, theirs = (gtids_of(lab.dump(each).request_gtid(position)) for each in (relay, primary))
     assert ours == theirs and ours[-1].endswith("6")
     relay.wait_for_log("starts inside gap 1 .*numbers 2 to 4")
 

@@ -144,7 +144,7 @@ static void no_binary_form_takes_a_tag_that_text_cannot_hold(void **state UNUSED
         struct error err;
         struct reader in = reader_over(stored, sizeof stored - 1);
         assert_false(gtid_set_decode(set, &in, &err));
-        memcpy(stored + 2 + UUID_SIZE, "ab", 2);
+        memset(stored + 2 + UUID_SIZE, 'a', 2);
         in = reader_over(stored, sizeof stored - 1);
         assert_true(gtid_set_decode(set, &in, &err));
     }
