@@ -112,11 +112,27 @@ static void what_was_not_saved_is_found_again(void **state)
     begin(scene, "bin.000001", NULL);
     commit(scene, "1 3 7");
     close_feed(scene);
-    commit(scene, "2 4 9");
+    /* More than one slice of the replay */
+    maker_add_txn(&scene->maker, maker_gtid(scene->maker.flavour, 0, 1, 2), 3 * MIB);
+    commit(scene, "4 9");
     begin(scene, "bin.000002", NULL);
     commit(scene, "10 12");
     open_feed(scene);
     assert_tracks(scene, "2:5-6 3:8-8 4:11-11 next 13");
+}
+
+static void a_purge_of_what_was_not_saved_makes_no_gap(void **state)
+{
+    struct scene *scene = *state;
+    begin(scene, "bin.000001", NULL);
+    commit(scene, "1 3");
+    close_feed(scene);
+    commit(scene, "4 5");
+    begin(scene, "bin.000002", NULL);
+    commit(scene, "6");
+    store_purge_oldest(scene->data.store, NULL, NULL);
+    open_feed(scene);
+    assert_tracks(scene, "1:2-2 next 7");
 }
 
 static void overlapping_timelines_count_nothing_twice(void **state)
@@ -235,6 +251,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         ON_BOTH(a_restart_keeps_ids_times_and_states),
         ON_BOTH(what_was_not_saved_is_found_again),
+        ON_BOTH(a_purge_of_what_was_not_saved_makes_no_gap),
         ON_BOTH(overlapping_timelines_count_nothing_twice),
         ON_BOTH(a_forced_switch_forgets_what_was_given_up),
         ON_BOTH(what_a_forced_start_passes_over_is_a_gap),
