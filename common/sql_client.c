@@ -9,6 +9,7 @@
 #include <errmsg.h>
 #include <event2/event.h>
 #include <inttypes.h>
+#include <openssl/err.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -67,8 +68,16 @@ static void stop_waiting(struct sql_client *client)
     event_del(client->deadline);
 }
 
+/* OpenSSL keeps errors by thread, and the library takes any old one there for its own failure. */
+static void prepare_call(const struct sql_client *client)
+{
+    if (client->peer.tls_cipher[0])
+        ERR_clear_error();
+}
+
 static void continue_call(struct sql_client *client)
 {
+    prepare_call(client);
     int ready = client->waits_for & ~MYSQL_WAIT_TIMEOUT;
     client->waits_for = client->phase == PHASE_ANSWER
                             ? mysql_real_query_cont(&client->refused, client->connection, ready)
@@ -113,6 +122,7 @@ static void free_client(struct sql_client *client)
         event_free(client->next_turn);
         event_free(client->deadline);
         mysql_close(client->connection);
+        ERR_clear_error();
     }
     sql_collector_free(&client->collector);
     free(client);
@@ -178,10 +188,12 @@ static size_t deliver_row(struct sql_client *client)
 static void read_rows(struct sql_client *client)
 {
     for (size_t spent = 0; spent < TURN_BYTES;) {
-        if (client->waits_for)
+        if (client->waits_for) {
             continue_call(client);
-        else
+        } else {
+            prepare_call(client);
             client->waits_for = mysql_fetch_row_start(&client->row, client->rows);
+        }
         if (client->waits_for) {
             await_socket(client);
             return;
@@ -252,6 +264,7 @@ static void start_query(struct sql_client *client, const char *statement, uint64
     client->timeout_ms = timeout_ms;
     client->arg = arg;
     timer_start(client->deadline, timeout_ms);
+    prepare_call(client);
     client->waits_for = mysql_real_query_start(&client->refused, client->connection,
                                                client->statement, strlen(statement));
     if (client->waits_for)

@@ -19,6 +19,7 @@
 #include <event2/event.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <openssl/err.h>
 #include <poll.h>
 #include <pthread.h>
 #include <string.h>
@@ -191,6 +192,7 @@ static void run_attempt(void *arg)
     struct sql_attempt *attempt = arg;
     if (!expose_socket(attempt, -1))
         return;
+    ERR_clear_error(); /* of this thread's last login */
     MYSQL *connection = attempt->connection = must_exist(mysql_init(NULL));
     attempt->succeeded = set_options(connection, &attempt->err) && connect_and_log_in(attempt);
     if (!attempt->succeeded)
