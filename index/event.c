@@ -57,20 +57,6 @@ static void read_mysql_gtid(struct reader *body, struct txn_opening *opening)
     opening->length = read_lenenc(body);
 }
 
-static void read_tag(struct reader *body, char tag[GTID_TAG_MAX + 1])
-{
-    uint64_t length = read_varint(body);
-    const uint8_t *text = read_bytes(body, length);
-    if (!text || length > GTID_TAG_MAX) {
-        body->failed = true;
-        return;
-    }
-    for (size_t i = 0; i < length; i++) {
-        tag[i] = (char)tolower(text[i]);
-        body->failed |= !isalnum(text[i]) && text[i] != '_';
-    }
-}
-
 static void read_tagged_gtid(struct reader *body, struct txn_opening *opening)
 {
     enum { FIELD_UUID = 1, FIELD_NUMBER = 2, FIELD_TAG = 3, FIELD_LENGTH = 8 };
@@ -87,7 +73,7 @@ static void read_tagged_gtid(struct reader *body, struct txn_opening *opening)
             opening->gtid.number = read_varint(body) >> 1; /* zigzag, and never negative */
             break;
         case FIELD_TAG:
-            read_tag(body, opening->gtid.tag);
+            body->failed |= !gtid_read_tag(body, &opening->gtid);
             break;
         case FIELD_LENGTH:
             opening->length = read_varint(body);

@@ -78,7 +78,8 @@ static bool parse_identity(const char *path, const char *text, uint8_t uuid[UUID
                 path);
 }
 
-static bool load_identity(const char *folder, uint8_t uuid[UUID_SIZE], struct error *err)
+static bool load_identity(const char *folder, bool may_create, uint8_t uuid[UUID_SIZE],
+                          struct error *err)
 {
     char *path = xasprintf("%s/format", folder);
     struct buf text = {0};
@@ -86,7 +87,7 @@ static bool load_identity(const char *folder, uint8_t uuid[UUID_SIZE], struct er
     if (disk_load(path, 64 * KIB, &text, err))
         ok = parse_identity(path, buf_text(&text), uuid, err);
     else
-        ok = err->sys_errno == ENOENT && write_identity(path, uuid, err);
+        ok = err->sys_errno == ENOENT && (!may_create || write_identity(path, uuid, err));
     buf_free(&text);
     free(path);
     return ok;
@@ -97,8 +98,14 @@ bool folder_claim(const char *path, int *lock, uint8_t uuid[UUID_SIZE], struct e
     if (!disk_make_folder(path, err))
         return fail(err, "%s; create the data folder for the relay's user, or set another data_dir",
                     err->message);
-    if (!lock_folder(path, lock, err) || !load_identity(path, uuid, err))
+    if (!lock_folder(path, lock, err) || !load_identity(path, true, uuid, err))
         return false;
     make_private(*lock, path);
     return true;
+}
+
+bool folder_check_format(const char *path, struct error *err)
+{
+    uint8_t uuid[UUID_SIZE];
+    return load_identity(path, false, uuid, err);
 }

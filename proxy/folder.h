@@ -12,3 +12,6 @@
  */
 MUST_CHECK bool folder_claim(const char *path, int *lock, uint8_t uuid[UUID_SIZE],
                              struct error *err);
+
+/* For tools: fails if the folder is of a newer format. It takes no lock and writes nothing. */
+MUST_CHECK bool folder_check_format(const char *path, struct error *err);

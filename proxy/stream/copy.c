@@ -12,6 +12,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/mem.h"
+#include "proxy/repair.h"
 
 #include <inttypes.h>
 
@@ -268,6 +269,7 @@ void copy_report_damage(struct stream *stream, uint64_t offset, const char *caus
                   ": %s; see binrelay verify",
                   stream->file->name, offset, cause);
         log_error("%s", err.message);
+        scrub_suspect(repair_scrub(stream->streams->relay->repair), stream->file);
     }
     stream_end(stream, &err);
 }

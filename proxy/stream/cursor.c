@@ -197,10 +197,8 @@ static bool read_block(struct stream *stream, uint64_t offset, uint64_t size, st
     struct error err;
     enum fetch_status status = fetch_block(stream, offset, MIN(size, BLOCK_SIZE), block, &err);
     *wait = status == FETCH_WAITS ? WAIT_DISK : WAIT_NONE;
-    if (status == FETCH_FAILED) {
-        log_error("%s", err.message);
-        stream_end(stream, &err);
-    }
+    if (status == FETCH_FAILED)
+        copy_report_damage(stream, offset, err.message);
     return status == FETCH_OK;
 }
 

@@ -28,8 +28,7 @@ static ssize_t write_some(struct stream *stream, const uint8_t *bytes, size_t si
 {
     struct error err;
     size_t moved;
-    enum channel_status status =
-        channel_write(&stream->session->channel, bytes, size, &moved, &err);
+    enum channel_status status = session_write(stream->session, bytes, size, &moved, &err);
     if (status != CHANNEL_OK && status != CHANNEL_AGAIN) {
         close_stream(stream, err.message);
         return -1;
@@ -106,7 +105,7 @@ static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
     uint8_t ignored[16 * KIB];
     size_t moved;
     enum channel_status status =
-        channel_read(&stream->session->channel, ignored, sizeof ignored, &moved, &err);
+        session_read(stream->session, ignored, sizeof ignored, &moved, &err);
     if (status != CHANNEL_OK && status != CHANNEL_AGAIN)
         close_stream(stream, err.message);
 }
