@@ -20,9 +20,9 @@ enum capability {
 };
 
 /* Nothing that changes the form of requests or results, so each has one form. */
-#define OFFERED                                                                          \
-    (CAN_LONG_FLAGS | CAN_NAME_DATABASE | CAN_PROTOCOL_41 | CAN_TLS | CAN_TRANSACTIONS | \
-     CAN_SECURE_LOGIN | CAN_MULTI_RESULTS | CAN_SWITCH_METHOD)
+#define OFFERED                                                                      \
+    (CAN_LONG_FLAGS | CAN_NAME_DATABASE | CAN_COMPRESS | CAN_PROTOCOL_41 | CAN_TLS | \
+     CAN_TRANSACTIONS | CAN_SECURE_LOGIN | CAN_MULTI_RESULTS | CAN_SWITCH_METHOD)
 
 static const struct greeting_style {
     const char *version_prefix;
@@ -95,7 +95,7 @@ bool handshake_parse_response(const uint8_t *payload, size_t size,
         .is_tls_request = (capabilities & CAN_TLS) && !reader.left,
         .is_mariadb = !(capabilities & CAN_BE_MYSQL),
         .can_switch_method = capabilities & CAN_SWITCH_METHOD,
-        .wants_compression = capabilities & OFFERED & CAN_COMPRESS,
+        .wants_compression = capabilities & CAN_COMPRESS,
         .user = "",
         .database = "",
         .method = AUTH_NATIVE,

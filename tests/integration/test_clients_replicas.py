@@ -130,13 +130,20 @@ def test_a_replica_that_comes_before_the_relays_first_contact(lab, primary):
     assert_level(replica, primary)
 
 
-def test_a_replica_that_wants_semi_sync_and_compression(lab, primary, relay):
+@pytest.mark.parametrize("tls", [0, 1])
+def test_a_replica_that_wants_semi_sync_and_compression(lab, primary, relay, tls):
     replica = lab.server()
     replica.sql({"mariadb": "SET GLOBAL rpl_semi_sync_slave_enabled = 1",
                  "mysql": "INSTALL PLUGIN rpl_semi_sync_replica SONAME 'semisync_replica.so'; "
                           "SET GLOBAL rpl_semi_sync_replica_enabled = 1"}[lab.flavour])
     replica.sql("SET GLOBAL slave_compressed_protocol = 1")
-    follow_under_load(lab, primary, replica.replicate_from(relay))
+    link = lab.proxy(relay)
+    follow_under_load(lab, primary, replica.replicate_from(link, ssl=tls))
+
+    before = link.forwarded
+    primary.write(1, size=17 << 20)
+    assert_level(replica, primary)
+    assert link.forwarded - before < 1 << 20
 
 
 def test_relays_two_levels_deep(lab, primary, relay):

@@ -10,8 +10,8 @@ import subprocess
 
 import pytest
 
-from harness import HOST, TIMEOUT, Session, SqlError, binrelay_path, wait_until
-from harness.raw_client import AdminSocket, RawClient
+from harness import HOST, TIMEOUT, Session, SqlError, binrelay_path, run, wait_until
+from harness.raw_client import COMPRESS, AdminSocket, RawClient
 
 ENDLESS_WAIT = "SELECT MASTER_GTID_WAIT('7-7-7')"
 pytestmark = pytest.mark.usefixtures("flavour")
@@ -112,6 +112,23 @@ def test_a_dump_request_may_hold_100000_intervals(lab, shared):
     holes = "11111111-1111-1111-1111-111111111111:" + ":".join(map(str, range(1, 200_000, 2)))
     events = lab.dump(shared).request_gtid(holes).read_all()
     assert sum(1 for event in events if event.gtid) == 3002
+
+
+def test_a_shell_that_compresses_gets_the_same_answers(shared):
+    script = f"SELECT 1; SELECT '{'long' * 50_000}' AS a; SHOW BINLOG EVENTS; SELECT 2"
+    plain, compressed = (run([*shared.client_command(), *options], input=script).stdout
+                         for options in ([], ["--compress"]))
+    assert compressed == plain and plain.endswith("2\n2\n")
+
+
+@once
+@pytest.mark.parametrize("frame, logged", [(b"\x03\0\0\0\x09\0\0bad", "is damaged"),
+                                           (b"\x03\0\0\0\xff\xff\xff", "bigger than")])
+def test_a_bad_compressed_packet_ends_its_connection(lab, shared, frame, logged):
+    client = lab.own(RawClient(shared.port)).log_in(capabilities=COMPRESS)
+    client.socket.sendall(frame)
+    client.assert_closed()
+    shared.wait_for_log("a compressed packet.*" + logged)
 
 
 @once

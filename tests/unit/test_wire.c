@@ -1,5 +1,6 @@
 /* The parts of the client protocol that do no I/O. */
 #include "common/mem.h"
+#include "proxy/wire/compression.h"
 #include "proxy/wire/escape.h"
 #include "proxy/wire/handshake.h"
 #include "proxy/wire/request.h"
@@ -10,6 +11,8 @@
 #undef fail /* cmocka has its own */
 #include <cmocka.h>
 #include <openssl/crypto.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 /* What PyMySQL computes for this password and nonce. */
 #define PASSWORD "secret"
@@ -169,6 +172,47 @@ static void test_any_bytes_become_one_safe_line(UNUSED void **state)
     buf_free(&out);
 }
 
+static void test_compression_survives_a_socket_that_takes_little(UNUSED void **state)
+{
+    int fds[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, fds), 0);
+    assert_int_equal(setsockopt(fds[0], SOL_SOCKET, SO_SNDBUF, &(int){4096}, sizeof(int)), 0);
+    struct channel from = {fds[0], NULL}, to = {fds[1], NULL};
+    struct libdeflate_compressor *compressor = compressor_new();
+    struct compression *writer = compression_new(compressor), *reader = compression_new(NULL);
+
+    /* Stretches that shrink, and stretches that are stored as they are. */
+    const size_t size = 2 * MIB;
+    uint8_t *sent = xmalloc(size), *received = xmalloc(size);
+    uint64_t noise = 1;
+    for (size_t i = 0; i < size; i++) {
+        noise = noise * 6364136223846793005U + 1;
+        sent[i] = (uint8_t)(i / 400000 % 2 ? noise >> 56 : i % 7);
+    }
+    size_t written = 0, read = 0, stalls = 0, moved;
+    struct error err;
+    while (read < size) {
+        stalls += compression_write(writer, &from, sent + written, size - written, &moved, &err) ==
+                  CHANNEL_AGAIN;
+        written += moved;
+        assert_in_range(
+            compression_read(reader, &to, received + read, MIN(size - read, 50000), &moved, &err),
+            CHANNEL_OK, CHANNEL_AGAIN);
+        read += moved;
+    }
+    assert_true(stalls > 0);
+    assert_int_equal(memcmp(sent, received, size), 0);
+    assert_true(!writer->frame_out.data && !reader->frame_in.data && !reader->inflated.data);
+
+    free(sent);
+    free(received);
+    compression_free(reader);
+    compression_free(writer);
+    compressor_free(compressor);
+    close(fds[0]);
+    close(fds[1]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -180,6 +224,7 @@ int main(void)
         cmocka_unit_test(test_every_cut_of_a_registration_is_refused),
         cmocka_unit_test(test_only_the_right_proof_passes),
         cmocka_unit_test(test_any_bytes_become_one_safe_line),
+        cmocka_unit_test(test_compression_survives_a_socket_that_takes_little),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -9,7 +9,7 @@ from .system import HOST
 from .wait import TIMEOUT
 
 NATIVE, SHA2 = "mysql_native_password", "caching_sha2_password"
-PROTOCOL_41, TLS, SECURE_LOGIN, SWITCH_METHOD = 1 << 9, 1 << 11, 1 << 15, 1 << 19
+COMPRESS, PROTOCOL_41, TLS, SECURE_LOGIN, SWITCH_METHOD = 1 << 5, 1 << 9, 1 << 11, 1 << 15, 1 << 19
 
 
 def hash_twice(method, password):
@@ -89,11 +89,11 @@ class RawClient:
         self.socket = context.wrap_socket(self.request_tls().socket, server_hostname=HOST)
         return self
 
-    def log_in(self, user="admin", password=PASSWORD, method=None):
+    def log_in(self, user="admin", password=PASSWORD, method=None, capabilities=0):
         method = method or self.method
         first = proof(method, password, self.nonce) if method == self.method else b""
-        self.send(self._fixed_fields() + user.encode() + b"\0" + bytes([len(first)]) + first
-                  + method.encode() + b"\0")
+        self.send(self._fixed_fields(capabilities) + user.encode() + b"\0" + bytes([len(first)])
+                  + first + method.encode() + b"\0")
         answer = self.receive()
         if answer[0] == 0xfe:
             name, nonce, _ = answer[1:].split(b"\0")
