@@ -125,7 +125,7 @@ static bool is_promoted(const struct candidate *candidate, const struct gtid_set
     if (!candidate->has_facts ||
         (!candidate->has_status && candidate->failure_code != ERROR_PRIVILEGE_NEEDED))
         return fail(err, "does not answer (error %d)", candidate->failure_code);
-    if (facts->is_read_only)
+    if (facts->settings.is_read_only)
         return fail(err, "is read-only");
     if (!candidate->has_status)
         return fail(err, "does not show whether it replicates (GRANT %s to the relay's account)",
@@ -139,7 +139,7 @@ bool canvass_winner(const struct canvass *canvass, const struct gtid_set *needed
                     struct address *winner, struct error *err)
 {
     const struct candidate *primary = &canvass->servers[0];
-    if (primary->has_facts && !peer_facts(primary->peer)->is_read_only)
+    if (primary->has_facts && !peer_facts(primary->peer)->settings.is_read_only)
         return fail(err, "no candidate is followed while the primary answers and is writable");
 
     struct buf findings = {0};

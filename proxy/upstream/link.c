@@ -451,7 +451,7 @@ static void on_news(void *arg, enum mirror_news news)
 static void resume(struct link *link)
 {
     bool is_witness =
-        link->relay->config->primary.semi_sync && peer_facts(link->peer)->knows_semi_sync;
+        link->relay->config->primary.semi_sync && peer_facts(link->peer)->settings.knows_semi_sync;
     enum mirror_mode mode = is_witness ? MIRROR_SEMI_SYNC : MIRROR_ASYNC;
     if (!link->is_proven && (is_witness || link->is_doubted))
         mode = MIRROR_PROBE;

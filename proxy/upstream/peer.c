@@ -14,6 +14,9 @@
     "'binlog_row_metadata', 'gtid_strict_mode', 'group_replication_group_name', "                \
     "'binlog_encryption', 'character_set_server', 'collation_server', 'lower_case_table_names')"
 
+/* That query has the server list all its variables, so it is not repeated sooner than this. */
+#define SETTINGS_LAST_MS 500
+
 const char *const noted_names[NOTED_COUNT] = {
     [NOTED_FORMAT] = "binlog_format",
     [NOTED_ROW_IMAGE] = "binlog_row_image",
@@ -33,6 +36,7 @@ struct peer {
     done_fn *done;
     void *arg;
     struct facts facts, fresh;
+    uint64_t settings_asked_at_ms;
 };
 
 /*
@@ -210,14 +214,21 @@ static bool read_settings(struct facts *facts, const struct sql_result *result, 
     const char *semi_sync = setting(result, "rpl_semi_sync_source_enabled");
     if (!semi_sync)
         semi_sync = setting(result, "rpl_semi_sync_master_enabled");
-    facts->knows_semi_sync = semi_sync && !facts->origin.is_relay;
-    facts->has_semi_sync_on = facts->knows_semi_sync && is_on(semi_sync);
-    facts->is_read_only = is_on(setting(result, "read_only"));
+    facts->settings.knows_semi_sync = semi_sync && !facts->origin.is_relay;
+    facts->settings.has_semi_sync_on = facts->settings.knows_semi_sync && is_on(semi_sync);
+    facts->settings.is_read_only = is_on(setting(result, "read_only"));
     for (size_t i = 0; i < NOTED_COUNT; i++) {
         const char *value = setting(result, noted_names[i]);
-        text_copy(facts->noted.of[i], sizeof facts->noted.of[i], value ? value : "");
+        text_copy(facts->settings.noted.of[i], sizeof facts->settings.noted.of[i],
+                  value ? value : "");
     }
     return true;
+}
+
+static void ask_for_gtids(struct peer *peer)
+{
+    sql_fetch(peer->client, gtid_queries[peer->fresh.origin.flavour], peer->timeout_ms, on_gtids,
+              peer);
 }
 
 static void on_settings(void *arg, const struct sql_result *result, const struct error *failure)
@@ -227,15 +238,23 @@ static void on_settings(void *arg, const struct sql_result *result, const struct
     if (failure || !read_settings(&peer->fresh, result, &err))
         peer->done(peer->arg, failure ? failure : &err);
     else
-        sql_fetch(peer->client, gtid_queries[peer->fresh.origin.flavour], peer->timeout_ms,
-                  on_gtids, peer);
+        ask_for_gtids(peer);
 }
 
 void peer_ask_again(struct peer *peer)
 {
-    clear_facts(&peer->fresh);
-    peer->fresh.origin.address = peer->address;
-    peer->fresh.asked_at_ms = steady_ms();
+    struct facts *fresh = &peer->fresh;
+    clear_facts(fresh);
+    fresh->asked_at_ms = steady_ms();
+    if (peer->facts.executed &&
+        fresh->asked_at_ms - peer->settings_asked_at_ms < SETTINGS_LAST_MS) {
+        fresh->origin = peer->facts.origin;
+        fresh->settings = peer->facts.settings;
+        ask_for_gtids(peer);
+        return;
+    }
+    fresh->origin.address = peer->address;
+    peer->settings_asked_at_ms = fresh->asked_at_ms;
     sql_fetch(peer->client, SETTINGS_QUERY, peer->timeout_ms, on_settings, peer);
 }
 

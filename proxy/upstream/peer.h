@@ -35,11 +35,13 @@ struct noted_values {
 
 struct facts {
     struct origin origin; /* relay_timeline is the newest that it has */
-    bool is_read_only;
-    bool knows_semi_sync, has_semi_sync_on;
+    struct {
+        bool is_read_only;
+        bool knows_semi_sync, has_semi_sync_on;
+        struct noted_values noted;
+    } settings;
     int64_t clock_ahead; /* seconds by which its clock is ahead of ours */
     uint64_t asked_at_ms;
-    struct noted_values noted;
 
     struct gtid_set *executed;  /* MariaDB: @@gtid_binlog_state */
     struct gtid_set *slave_pos; /* MariaDB, else NULL */

@@ -163,9 +163,9 @@ static void on_link_ended(void *arg, enum link_end why, const struct error *caus
 
 static void note_facts(struct upstream *upstream, const struct facts *facts)
 {
-    upstream->noted = facts->noted;
-    upstream->primary_has_semi_sync = facts->has_semi_sync_on;
-    bool is_missed = facts->has_semi_sync_on && !config_of(upstream)->semi_sync;
+    upstream->noted = facts->settings.noted;
+    upstream->primary_has_semi_sync = facts->settings.has_semi_sync_on;
+    bool is_missed = facts->settings.has_semi_sync_on && !config_of(upstream)->semi_sync;
     if (is_missed && !upstream->has_warned_of_semi_sync)
         log_warning("the primary has semi-sync on, but the relay does not acknowledge commits, and "
                     "replicas behind it cannot. Moving them here would end semi-sync; set "
@@ -182,8 +182,8 @@ static void on_primary_seen(void *arg)
         if (gtid_position_covers(store_executed(upstream->relay->store), facts->executed))
             upstream->stats.lag_seconds = 0;
         /* Only a new dump can ask for what a plugin that was installed since then offers. */
-        if (config_of(upstream)->semi_sync && facts->knows_semi_sync &&
-            !peer_facts(mirror_peer(mirror_of(upstream)))->knows_semi_sync)
+        if (config_of(upstream)->semi_sync && facts->settings.knows_semi_sync &&
+            !peer_facts(mirror_peer(mirror_of(upstream)))->settings.knows_semi_sync)
             timer_start(upstream->retry, 0);
     }
     streams_primary_seen(upstream->relay->streams);
@@ -288,7 +288,7 @@ static bool is_primary_in_trouble(const struct upstream *upstream)
     if (!mirror)
         return !(upstream->has_fault && upstream->fault == LINK_DISK_FAULT);
     const struct facts *facts = watched_facts(upstream);
-    return facts && facts->is_read_only && !facts->origin.is_relay;
+    return facts && facts->settings.is_read_only && !facts->origin.is_relay;
 }
 
 /* What the relay holds, and what a primary that is merely read-only has yet to send. */
@@ -509,7 +509,7 @@ struct primary_view upstream_primary_view(const struct upstream *upstream)
         .slave_pos = facts->slave_pos,
         .purged = facts->purged,
         .owned = facts->owned ? facts->owned : "",
-        .group_name = facts->noted.of[NOTED_GROUP],
+        .group_name = facts->settings.noted.of[NOTED_GROUP],
         .asked_at_ms = facts->asked_at_ms,
     };
 }

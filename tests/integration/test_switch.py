@@ -169,7 +169,7 @@ def test_force_is_spent_on_one_switch(lab, primary, relay):
 
 @pytest.mark.parametrize("is_same_server", [True, False], ids=["outage", "switch"])
 def test_purged_transactions_are_a_hole_that_no_replica_crosses(lab, primary, relay, replica,
-                                                               is_same_server):
+                                                                is_same_server):
     source = primary if is_same_server else lab.replica(primary)
     primary.write(10)
     replica.wait_caught_up(primary)
