@@ -466,7 +466,8 @@ static void continue_or_switch(struct link *link, const struct timeline *current
 {
     const struct origin *was = &current->origin, *is = &link->origin;
     bool is_same = origin_is_same_server(was, is) && was->relay_timeline <= is->relay_timeline;
-    bool is_author = was->is_relay && !is->is_relay &&
+    /* A timeline that was adopted from its files has no address, and knows only a server id. */
+    bool is_author = (was->is_relay || !was->address.port) && !is->is_relay &&
                      is->server_id == timeline_last_file(current)->header.server_id;
     link->must_match = is_same || is_author;
     link->succession.relay_timeline = is_same ? was->relay_timeline : is->relay_timeline;

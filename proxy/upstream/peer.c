@@ -39,17 +39,6 @@ struct peer {
     uint64_t settings_asked_at_ms;
 };
 
-/*
- * The history outside the files comes first, so that a server that is itself applying
- * transactions never seems to have more of it than it has.
- */
-static const char *const gtid_queries[FLAVOUR_COUNT] = {
-    [FLAVOUR_MARIADB] = "SELECT UNIX_TIMESTAMP(), @@GLOBAL.gtid_slave_pos, "
-                        "@@GLOBAL.gtid_binlog_state",
-    [FLAVOUR_MYSQL] = "SELECT UNIX_TIMESTAMP(), @@GLOBAL.gtid_purged, @@GLOBAL.gtid_executed, "
-                      "@@GLOBAL.gtid_owned",
-};
-
 const struct peer_timeline *facts_timeline(const struct facts *facts, uint32_t number)
 {
     return number >= 1 && number <= facts->timeline_count ? &facts->timelines[number - 1] : NULL;
@@ -134,17 +123,51 @@ static void on_timelines(void *arg, const struct sql_result *result, const struc
         succeed(peer);
 }
 
+/* @@gtid_binlog_state lists a domain's servers in no order. The position tells which wrote last. */
+static bool read_mariadb_gtids(struct facts *facts, const struct sql_result *result,
+                               struct error *err)
+{
+    struct gtid_set *newest;
+    if (!read_set(facts, sql_value(result, 0, 1), &facts->slave_pos, err) ||
+        !read_set(facts, sql_value(result, 0, 2), &facts->executed, err) ||
+        !read_set(facts, sql_value(result, 0, 3), &newest, err))
+        return false;
+    gtid_set_merge(facts->executed, newest);
+    gtid_set_free(newest);
+    return true;
+}
+
+static bool read_mysql_gtids(struct facts *facts, const struct sql_result *result,
+                             struct error *err)
+{
+    const char *owned = sql_value(result, 0, 3);
+    facts->owned = xstrdup(owned ? owned : "");
+    return read_set(facts, sql_value(result, 0, 1), &facts->purged, err) &&
+           read_set(facts, sql_value(result, 0, 2), &facts->executed, err);
+}
+
+/*
+ * The history outside the files comes first, so that a server that is itself applying
+ * transactions never seems to have more of it than it has.
+ */
+static const struct {
+    const char *query;
+    bool (*read)(struct facts *facts, const struct sql_result *result, struct error *err);
+} gtid_dialects[FLAVOUR_COUNT] = {
+    [FLAVOUR_MARIADB] = {"SELECT UNIX_TIMESTAMP(), @@GLOBAL.gtid_slave_pos, "
+                         "@@GLOBAL.gtid_binlog_state, @@GLOBAL.gtid_binlog_pos",
+                         read_mariadb_gtids},
+    [FLAVOUR_MYSQL] = {"SELECT UNIX_TIMESTAMP(), @@GLOBAL.gtid_purged, @@GLOBAL.gtid_executed, "
+                       "@@GLOBAL.gtid_owned",
+                       read_mysql_gtids},
+};
+
 static bool read_gtids(struct facts *facts, const struct sql_result *result, struct error *err)
 {
     uint64_t now;
     if (sql_parse_uint(sql_value(result, 0, 0), &now) && now <= UINT32_MAX)
         facts->clock_ahead = (int64_t)now - wall_ms() / 1000;
-    if (sql_value(result, 0, 3))
-        facts->owned = xstrdup(sql_value(result, 0, 3));
-    bool is_mysql = facts->origin.flavour == FLAVOUR_MYSQL;
-    struct gtid_set **outside = is_mysql ? &facts->purged : &facts->slave_pos;
-    return read_set(facts, sql_value(result, 0, 1), outside, err) &&
-           read_set(facts, sql_value(result, 0, 2), &facts->executed, err);
+    return gtid_dialects[facts->origin.flavour].read(facts, result, err);
 }
 
 static void on_gtids(void *arg, const struct sql_result *result, const struct error *failure)
@@ -227,8 +250,8 @@ static bool read_settings(struct facts *facts, const struct sql_result *result, 
 
 static void ask_for_gtids(struct peer *peer)
 {
-    sql_fetch(peer->client, gtid_queries[peer->fresh.origin.flavour], peer->timeout_ms, on_gtids,
-              peer);
+    sql_fetch(peer->client, gtid_dialects[peer->fresh.origin.flavour].query, peer->timeout_ms,
+              on_gtids, peer);
 }
 
 static void on_settings(void *arg, const struct sql_result *result, const struct error *failure)

@@ -258,6 +258,16 @@ def test_force_after_a_reset_serves_only_the_new_history(lab, primary, relay):
     lab.replica(relay).assert_same_data(primary)
 
 
+@pytest.mark.only("mariadb")
+@pytest.mark.parametrize("writers", [(8, 9, 101), (101, 9, 8)], ids=str)
+def test_latest_is_the_newest_file_whichever_server_wrote_last(lab, primary, writers):
+    for writer in writers:
+        primary.sql(f"SET SESSION server_id = {writer}; CREATE DATABASE by_{writer}")
+        newest = primary.rotate()
+    relay = lab.relay(primary, {"primary.start_from": "latest"}).wait_caught_up(primary)
+    assert list(relay.stored_files()) == [newest]
+
+
 def test_a_purged_file_is_passed_over_if_no_transaction_is_missing(lab, primary, relay, replica):
     primary.write(5)
     relay.wait_caught_up(primary).sql("STOP REPLICA")
