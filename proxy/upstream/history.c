@@ -1,10 +1,11 @@
 #include "proxy/upstream/history.h"
 
 typedef struct gtid_set *comparison_fn(const struct gtid_set *ours, const struct gtid_set *theirs);
+typedef struct gtid_set *base_fn(const struct facts *facts, const struct gtid_set *named);
 
 struct history_flavour {
     comparison_fn *lacking, *shared, *unseen;
-    struct gtid_set *(*outside_files)(const struct facts *facts, const struct gtid_set *named);
+    base_fn *outside_files, *restored_since;
 };
 
 /* MySQL's sets are exact. */
@@ -99,9 +100,30 @@ static struct gtid_set *mariadb_outside_files(const struct facts *facts,
     return outside;
 }
 
+/*
+ * A former primary that follows its successor without log_slave_updates looks like a restored one.
+ * To take that for history would refuse every replica, and pass over it after the coming switch.
+ */
+static struct gtid_set *mariadb_restored_since(const struct facts *facts,
+                                               const struct gtid_set *state)
+{
+    struct gtid_set *outside = mariadb_outside_files(facts, state);
+    struct gtid_set *restored = gtid_set_new(FLAVOUR_MARIADB);
+    struct gtid_range range, known;
+    for (struct gtid_cursor cursor = {0}; gtid_set_next(outside, &cursor, &range);) {
+        if (!facts->settings.is_read_only &&
+            !gtid_set_find_newest(state, range.gtid.domain, &known))
+            include(restored, &range.gtid);
+    }
+    gtid_set_free(outside);
+    return restored;
+}
+
 static const struct history_flavour flavours[FLAVOUR_COUNT] = {
-    [FLAVOUR_MARIADB] = {mariadb_lacking, mariadb_shared, mariadb_unseen, mariadb_outside_files},
-    [FLAVOUR_MYSQL] = {mysql_lacking, mysql_shared, gtid_set_missing, mysql_outside_files},
+    [FLAVOUR_MARIADB] = {mariadb_lacking, mariadb_shared, mariadb_unseen, mariadb_outside_files,
+                         mariadb_restored_since},
+    [FLAVOUR_MYSQL] = {mysql_lacking, mysql_shared, gtid_set_missing, mysql_outside_files,
+                       mysql_outside_files},
 };
 
 struct gtid_set *history_of(const struct facts *facts)
@@ -130,4 +152,9 @@ struct gtid_set *history_unseen(const struct gtid_set *ours, const struct gtid_s
 struct gtid_set *history_outside_files(const struct facts *facts, const struct gtid_set *named)
 {
     return flavours[facts->origin.flavour].outside_files(facts, named);
+}
+
+struct gtid_set *history_restored_since(const struct facts *facts, const struct gtid_set *state)
+{
+    return flavours[facts->origin.flavour].restored_since(facts, state);
 }

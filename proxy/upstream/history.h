@@ -23,3 +23,6 @@ MUST_CHECK struct gtid_set *history_unseen(const struct gtid_set *ours,
  */
 MUST_CHECK struct gtid_set *history_outside_files(const struct facts *facts,
                                                   const struct gtid_set *named);
+/* The part of that which may still be added to a timeline that has reached `state`. */
+MUST_CHECK struct gtid_set *history_restored_since(const struct facts *facts,
+                                                   const struct gtid_set *state);

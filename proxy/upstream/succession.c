@@ -97,23 +97,35 @@ static void report(const struct store *store, const struct origin *origin, const
                     number, gtid_set_brief(loss.hole).text);
 }
 
+/*
+ * What a MariaDB has applied and not logged may just have been filtered out. After a switch it is
+ * base all the same: replicas have it from the timeline before, and must not wait for it in this
+ * one.
+ */
+static struct gtid_set *base_for(struct succession succession, const struct facts *facts,
+                                 const struct sighting *sighting)
+{
+    struct gtid_set *base = gtid_set_copy(sighting->base);
+    if (succession.kind != SUCCESSION_FIRST && facts->slave_pos && !facts->origin.is_relay) {
+        struct gtid_set *unlogged = gtid_set_missing(facts->executed, facts->slave_pos);
+        gtid_set_unite(base, unlogged);
+        gtid_set_free(unlogged);
+    }
+    return base;
+}
+
 bool succession_begin(struct store *store, struct succession succession, const struct facts *facts,
                       const struct sighting *sighting, done_fn *done, void *arg, struct error *err)
 {
+    struct gtid_set *base = base_for(succession, facts, sighting);
     struct gtid_set *earlier = gtid_set_copy(sighting->head->header.opening);
-    gtid_set_unite(earlier, sighting->base);
-    /* What it has applied and not logged may have been filtered out, but a switch takes no risk. */
-    if (facts->slave_pos && !facts->origin.is_relay) {
-        struct gtid_set *unlogged = gtid_set_missing(facts->executed, facts->slave_pos);
-        gtid_set_unite(earlier, unlogged);
-        gtid_set_free(unlogged);
-    }
+    gtid_set_unite(earlier, base);
     struct loss loss = {0};
     bool is_accepted = succession.kind == SUCCESSION_FIRST ||
                        weigh(store_executed(store), succession, facts, earlier, &loss, err);
     if (is_accepted) {
         struct timeline_start start = {
-            .origin = facts->origin, .base = sighting->base, .hole = loss.hole, .kept = loss.kept};
+            .origin = facts->origin, .base = base, .hole = loss.hole, .kept = loss.kept};
         start.origin.relay_timeline = succession.relay_timeline;
         report(store, &start.origin, sighting->name, loss);
         store_begin_timeline(store, &start, file_head_start(sighting->head), done, arg);
@@ -121,5 +133,6 @@ bool succession_begin(struct store *store, struct succession succession, const s
     gtid_set_free(loss.kept);
     gtid_set_free(loss.hole);
     gtid_set_free(earlier);
+    gtid_set_free(base);
     return is_accepted;
 }

@@ -31,7 +31,7 @@ static void extend_base(struct watch *watch, const struct facts *facts)
     const struct timeline *current = store_current(store);
     const struct peer_timeline *copied = facts_timeline(facts, watch->origin.relay_timeline);
     struct gtid_set *base =
-        copied ? gtid_set_copy(copied->base) : history_outside_files(facts, current->state);
+        copied ? gtid_set_copy(copied->base) : history_restored_since(facts, current->state);
     if (current->base)
         gtid_set_unite(base, current->base);
     store_describe_origin(store, &watch->origin, base);

@@ -70,6 +70,16 @@ def test_a_chain_follows_across_switches(lab, primary, relay):
     assert end.value("SELECT VERSION()") == relay.value("SELECT VERSION()")
 
 
+@pytest.mark.only("mariadb")
+def test_a_chain_crosses_a_switch_after_numbers_went_backwards(lab, primary, relay):
+    chained, candidate = lab.relay(relay), lab.replica(relay)
+    primary.write(10)
+    primary.sql("SET SESSION server_id = 9, gtid_seq_no = 5; CREATE DATABASE lower")
+    wait_until(lambda: candidate.gtid_position() == "0-9-5", "the candidate")
+    switch_over(relay, primary, candidate)
+    wait_following(chained, candidate, timeline=2)
+
+
 def test_a_relay_without_its_disk_refills_from_the_other(lab, primary, relay):
     other = lab.relay(primary)
     candidate = lab.replica(relay)

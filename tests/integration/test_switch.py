@@ -268,6 +268,37 @@ def test_latest_is_the_newest_file_whichever_server_wrote_last(lab, primary, wri
     assert list(relay.stored_files()) == [newest]
 
 
+@pytest.mark.only("mariadb")
+def test_replicas_cross_to_a_primary_that_did_not_log_the_last_transaction(lab, primary, relay,
+                                                                           replica):
+    candidate = lab.server()
+    candidate.sql("SET GLOBAL replicate_ignore_table = 'app.ignored'")
+    candidate.replicate_from(relay)
+    primary.write(3)
+    primary.sql("CREATE TABLE app.ignored (n INT)")
+    switch_over(relay, primary, candidate)
+    candidate.write(3)
+    replica.wait_caught_up(candidate)
+    assert replica.value("SELECT COUNT(*) FROM app.t") == 6
+
+
+@pytest.mark.only("mariadb")
+@pytest.mark.parametrize("domain", [0, 1])
+def test_what_a_demoted_primary_does_not_log_comes_from_its_successor(flavour, lab, domain):
+    old, new = lab.server("--skip-log-slave-updates"), lab.server()
+    relay = lab.relay(old)
+    old.write(3)
+    old.sql(f"SET GLOBAL read_only = {domain}")
+    promote(new.replicate_from(relay), old).sql(f"SET gtid_domain_id = {domain}")
+    new.write(3)
+    new.rotate()
+    demote(old, new).wait_caught_up(new)
+    relay.restart()
+    wait_following(relay, old, timeline=1)
+    switch(relay, new)
+    lab.replica(relay).assert_same_data(new)
+
+
 def test_a_purged_file_is_passed_over_if_no_transaction_is_missing(lab, primary, relay, replica):
     primary.write(5)
     relay.wait_caught_up(primary).sql("STOP REPLICA")
