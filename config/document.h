@@ -29,7 +29,7 @@ struct node {
 
 struct document {
     const char *name; /* borrowed, for errors */
-    struct buf text; /* UTF-8 */
+    struct buf text;  /* UTF-8 */
     struct node *root;
     struct node *last_made;
 };
