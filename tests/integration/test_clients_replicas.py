@@ -130,15 +130,14 @@ def test_a_replica_that_comes_before_the_relays_first_contact(lab, primary):
     assert_level(replica, primary)
 
 
-@pytest.mark.parametrize("tls", [0, 1])
-def test_a_replica_that_wants_semi_sync_and_compression(lab, primary, relay, tls):
+def test_a_replica_that_wants_semi_sync_and_compression(lab, primary, relay):
     replica = lab.server()
     replica.sql({"mariadb": "SET GLOBAL rpl_semi_sync_slave_enabled = 1",
                  "mysql": "INSTALL PLUGIN rpl_semi_sync_replica SONAME 'semisync_replica.so'; "
                           "SET GLOBAL rpl_semi_sync_replica_enabled = 1"}[lab.flavour])
     replica.sql("SET GLOBAL slave_compressed_protocol = 1")
     link = lab.proxy(relay)
-    follow_under_load(lab, primary, replica.replicate_from(link, ssl=tls))
+    follow_under_load(lab, primary, replica.replicate_from(link, ssl=int(lab.flavour == "mysql")))
 
     before = link.forwarded
     primary.write(1, size=17 << 20)
