@@ -3,6 +3,7 @@
 
 #include "common/clock.h"
 #include "index/export.h"
+#include "proxy/folder.h"
 
 #include <getopt.h>
 #include <inttypes.h>
@@ -36,9 +37,9 @@ static int run(struct export_request request, const char *config_path)
     request.progress = show_progress;
     request.arg = &progress;
 
-    struct export_result result;
+    struct export_result result = {0};
     struct error err;
-    bool ok = export_range(&request, &result, &err);
+    bool ok = folder_check_format(config->data_dir, &err) && export_range(&request, &result, &err);
     progress_clear(&progress);
     if (ok)
         print_result(&request, &result);

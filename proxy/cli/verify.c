@@ -2,6 +2,7 @@
 #include "proxy/cli/cli.h"
 
 #include "index/verify.h"
+#include "proxy/folder.h"
 
 #include <getopt.h>
 #include <inttypes.h>
@@ -31,7 +32,8 @@ int cli_verify(int argc, char **argv)
     struct progress progress = {0};
     struct verify_totals totals;
     struct error err;
-    bool ok = verify_folder(argv[optind],
+    bool ok = folder_check_format(argv[optind], &err) &&
+              verify_folder(argv[optind],
                             (struct verify_listener){print_damage, show_progress, &progress},
                             &totals, &err);
     progress_clear(&progress);

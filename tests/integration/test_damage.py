@@ -143,6 +143,24 @@ def test_damaged_files_are_fetched_again(lab, primary, relay):
     binrelay("verify", relay.data_dir, check=True)
 
 
+@pytest.mark.only("mariadb")
+def test_a_file_in_which_a_replica_stumbles_is_repaired_at_once(lab, primary, relay):
+    spoil_event(file_of(relay, 1))
+    with pytest.raises(SqlError, match="damaged"):
+        lab.dump(relay).request_gtid("").read_all()
+    relay.wait_for_log("has been fetched again")
+    relay.assert_mirrors(primary)
+
+
+@pytest.mark.only("mariadb")
+def test_the_tools_refuse_a_newer_data_folder(relay):
+    relay.stop()
+    path = relay.data_dir / "format"
+    path.write_text(path.read_text().replace("format 1", "format 99"))
+    assert "has format 99" in complaints(relay)
+    assert "has format 99" in relay.command("export", "--from", "", relay.folder / "out").stderr
+
+
 def test_damage_that_cannot_be_repaired_stays_in_sight(lab, primary, relay):
     path = file_of(relay, 0)
     primary.purge_to(file_of(relay, 1).name)
