@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #define LOAD_CHECK_MS 1000
+#define LOG_PAUSES_EVERY_MS 300000
 #define WAIT_SLICE_MS 1000
 #define RELAY_WAIT_MS 10000
 
@@ -18,7 +19,7 @@ struct pace {
     step_fn *after_sleep;
 
     uint64_t paid_until_us; /* when the rows so far are due under rows_per_second */
-    uint64_t load_checked_ms;
+    uint64_t load_checked_ms, quiet_until_ms;
     struct server *asked;
 
     struct window_request request;
@@ -63,10 +64,11 @@ void pace_sleep(struct pace *pace, uint64_t ms, step_fn *done, void *arg)
 static void note_pause(struct pace *pace, const char *why)
 {
     struct diff_job *job = pace->link->job;
-    bool is_new = !job->waits_for[0];
     snprintf(job->waits_for, sizeof job->waits_for, "%s %s", pace->asked->name, why);
-    if (is_new)
-        diff_log(job, "pausing while %s", job->waits_for);
+    if (steady_ms() < pace->quiet_until_ms)
+        return;
+    pace->quiet_until_ms = steady_ms() + LOG_PAUSES_EVERY_MS;
+    diff_log(job, "pausing while %s", job->waits_for);
 }
 
 static void end_pause(struct pace *pace)

@@ -26,6 +26,7 @@
 #define TRIES_MAX 9
 #define LONG_HOLD_TRIES 3 /* what a try counts for if it kept a replica waiting in vain */
 #define FIRST_BACKOFF_MS 2
+#define BACKLOG_MAX_MS 30000
 #define UNHELD_WAIT_MS 5000
 #define SNAPSHOT "START TRANSACTION WITH CONSISTENT SNAPSHOT"
 
@@ -42,6 +43,10 @@ struct round {
     unsigned tries;
     bool has_logged;
     struct error why_void;
+    /* A replica with a backlog loses nothing by a hold, so the time that it needs is allowed for.
+     */
+    bool has_backlog;
+    uint64_t backlog_ms, catch_up_began_ms;
 
     /* The try. */
     uint64_t began_ms;
@@ -86,9 +91,14 @@ static void forget_try(struct round *round)
     round->window = (struct window){0};
 }
 
+static uint64_t longest_hold_ms(const struct round *round)
+{
+    return round->link->job->options.max_hold_ms + round->backlog_ms;
+}
+
 static uint64_t time_left_ms(const struct round *round)
 {
-    uint64_t allowed = round->is_held ? round->link->job->options.max_hold_ms : UNHELD_WAIT_MS;
+    uint64_t allowed = round->is_held ? longest_hold_ms(round) : UNHELD_WAIT_MS + round->backlog_ms;
     uint64_t spent = steady_ms() - round->began_ms;
     return spent < allowed ? allowed - spent : 1;
 }
@@ -98,6 +108,9 @@ static uint64_t time_left_ms(const struct round *round)
 static void try_again(void *arg)
 {
     struct round *round = arg;
+    if (round->has_backlog)
+        round->backlog_ms = MIN(2 * (steady_ms() - round->catch_up_began_ms), BACKLOG_MAX_MS);
+    round->has_backlog = false;
     if (round->tries < TRIES_MAX) {
         begin_try(round);
         return;
@@ -114,7 +127,14 @@ static void try_again(void *arg)
 static void catch_up(void *arg)
 {
     struct round *round = arg;
+    round->catch_up_began_ms = steady_ms();
     pace_catch_up(round->pace, try_again, round);
+}
+
+static void await_calm(void *arg)
+{
+    struct round *round = arg;
+    pace_throttle(round->pace, 0, catch_up, round);
 }
 
 static void end_try(void *arg)
@@ -128,17 +148,27 @@ static void end_try(void *arg)
             return;
         }
     }
+    if (round->tries == 0) /* the allowance follows a shrinking backlog down */
+        round->backlog_ms = MIN(round->backlog_ms, 2 * (steady_ms() - round->began_ms));
     if (suspects_open(round->suspects) == 0)
         pace_sleep(round->pace, 0, next_batch, round);
     else
         pace_sleep(round->pace, (uint64_t)FIRST_BACKOFF_MS << MIN(round->tries, TRIES_MAX - 1),
-                   catch_up, round);
+                   await_calm, round);
 }
 
 static void void_try(struct round *round, const char *why)
 {
     error_set(&round->why_void, 0, "%s", why);
     round->tries += round->is_held && time_left_ms(round) == 1 ? LONG_HOLD_TRIES : 1;
+    end_try(round);
+}
+
+static void void_for_lag(struct round *round, const char *why)
+{
+    round->has_backlog = true;
+    error_set(&round->why_void, 0, "%s", why);
+    round->tries++;
     end_try(round);
 }
 
@@ -277,7 +307,7 @@ static void on_target_arrived(void *arg, const struct sql_result *answer)
 {
     struct round *round = arg;
     if (!wait_succeeded(answer)) {
-        void_try(round, "the target did not apply what it was sent in time");
+        void_for_lag(round, "the target did not apply what it was sent in time");
     } else if (round->is_held && round->let_through == round->last_step) {
         /* With a snapshot, the stream need not wait for the last read. */
         round->has_snapshot[SIDE_TARGET] = true;
@@ -375,7 +405,7 @@ static void on_source_arrived(void *arg, const struct sql_result *answer)
     if (wait_succeeded(answer))
         open_source_snapshot(arg);
     else
-        void_try(arg, "the source did not reach the relay's position in time");
+        void_for_lag(arg, "the source did not reach the relay's position in time");
 }
 
 static enum hold_status hold(struct round *round, enum side side)
@@ -383,7 +413,7 @@ static enum hold_status hold(struct round *round, enum side side)
     const struct diff_host *host = round->link->host;
     const struct server *server = server_of(round, side);
     struct hold_request request = {server->server_id, server->uuid, round->mark,
-                                   round->link->job->options.max_hold_ms};
+                                   longest_hold_ms(round)};
     return server->is_primary ? HOLD_TAKEN : host->hold(host->arg, &request, &round->holds[side]);
 }
 

@@ -2,6 +2,9 @@
  * The source's answer to "the next n rows" fixes a chunk's range, so no query is spent on bounds.
  * While the target's rows of that range stream past the stored ones, the source already sends the
  * next chunk. When both are done, what differed is decided, and the chunk joins the record.
+ *
+ * The target is not awaited first. One that keeps up is there anyway, and one that lags would cost
+ * every chunk that lag, where now only those with suspects pay it.
  */
 #include "diff/table.h"
 
@@ -248,9 +251,8 @@ static struct key_range current_range(const struct walk *walk)
     return (struct key_range){slice_of(&walk->table->last_key), slice_of(&walk->now->until)};
 }
 
-static void read_target(void *arg)
+static void read_target(struct walk *walk)
 {
-    struct walk *walk = arg;
     uint64_t most = walk->now->rows.count + walk->extra_rows_max + 1;
     walk->target_began_us = steady_us();
     server_stream(&walk->link->target,
@@ -275,7 +277,7 @@ static void compare_chunk(void *arg)
         walk->ahead->until.len = 0;
         read_source(walk->ahead, &now->until, rows, on_side_read);
     }
-    pace_await_target(walk->pace, read_target, walk);
+    read_target(walk);
 }
 
 /* Comparing checksums first. A range that differs is narrowed, and then streamed. */

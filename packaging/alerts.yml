@@ -92,3 +92,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The last diff found rows on {{ $labels.target }} that differ from the primary's."
+      - alert: BinrelayNoCleanDiff
+        expr: time() - binrelay_diff_last_clean_timestamp_seconds > 8 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "No diff has verified {{ $labels.target }} as equal for more than eight days."

@@ -15,14 +15,15 @@ _database_numbers = itertools.count(1)
 class Site:
     """`replica` follows `relay`, which follows `primary`."""
 
-    def __init__(self, lab, settings=None):
+    def __init__(self, lab, settings=None, new_server=None):
+        new_server = new_server or lab.server
         self.lab = lab
         self.flavour = lab.flavour
-        self.primary = lab.server()
+        self.primary = new_server()
         self.metrics_port = lab.port()
         self.relay = lab.relay(self.primary, {"metrics.listen": self.metrics_port.address,
                                               **(settings or {})}).wait_caught_up(self.primary)
-        self.replica = lab.replica(self.relay)
+        self.replica = new_server().replicate_from(self.relay)
         self.database = None
 
     def use_new_database(self):
@@ -35,9 +36,9 @@ class Site:
         return self.primary.sql(f"USE {self.database}; {statements}")
 
     def drift(self, statements, server=None):
-        """Run them on the replica alone, once it has caught up."""
+        """Run them on one server alone, by default the replica, once that has caught up."""
         server = server or self.replica
-        server.wait_caught_up(self.primary)
+        (self.replica if server is self.primary else server).wait_caught_up(self.primary)
         server.sql(f"USE {self.database}; SET sql_log_bin = 0; {statements}; SET sql_log_bin = 1")
 
     def fill(self, table="t", rows=1000, definition="id INT PRIMARY KEY, v VARCHAR(40)",
@@ -65,12 +66,15 @@ class Site:
     def diff(self, *tables, **options):
         return self.start_diff(*tables, **options).wait()
 
-    def metric(self, name):
-        """The value of the sample whose name and labels are written so, or None."""
+    def metrics(self, prefix):
+        """{name and labels: value} of the samples that begin so."""
         with urllib.request.urlopen(f"http://{self.metrics_port.address}/metrics") as reply:
             lines = reply.read().decode().splitlines()
-        return next((float(line.rsplit(" ", 1)[1]) for line in lines
-                     if line.startswith(f"binrelay_{name} ")), None)
+        samples = (line.removeprefix("binrelay_").rsplit(" ", 1) for line in lines)
+        return {name: float(value) for name, value in samples if name.startswith(prefix)}
+
+    def metric(self, name):
+        return self.metrics(name)[name]
 
 
 class Diff:

@@ -13,7 +13,7 @@ both_methods = pytest.mark.parametrize("method", ["stream", "checksum"])
 
 @pytest.fixture(scope="module")
 def shared_site(module_lab):
-    site = Site(module_lab)
+    site = Site(module_lab, {"diff.tls.mode": "disabled"})
     site.replica.sql("SET GLOBAL time_zone = '+05:30', GLOBAL sql_mode = "
                      "'ANSI_QUOTES,NO_BACKSLASH_ESCAPES,PAD_CHAR_TO_FULL_LENGTH,ONLY_FULL_GROUP_BY'")
     site.primary.sql("SET GLOBAL time_zone = '-08:00', GLOBAL sql_select_limit = 100000")

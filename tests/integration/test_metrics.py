@@ -202,6 +202,7 @@ def test_each_alert_fires_on_trouble_and_only_then(promtool, tmp_path):
         "connections_limit": ("100+0x30", "100+0x30"), "reload_failed": (zero, one),
         "gaps_expired": (zero, one), "gaps_lost": (zero, one), "gaps_open": (one, one),
         "gap_oldest_age_seconds": (one, "0+60x30"), "gap_tracking_incomplete": (zero, one),
+        "diff_last_clean_timestamp_seconds": (one, "-700000+0x30"),
         "diff_last_mismatch": (zero, one), "damaged_files": (zero, one),
     }
     series = {"up": (one, zero), **{f"binrelay_{name}": pair for name, pair in series.items()}}

@@ -1,0 +1,153 @@
+"""A diff of a sysbench table beside pt-table-checksum, at ten times the size, and under writes."""
+
+import contextlib
+import shutil
+import statistics
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from diffing import Site
+from harness import HOST, PASSWORD, Missing, run as run_program, spawn
+
+from .bench_memory import peak_heap_during
+from .frame import LONG_WAIT, MiB, cpu_seconds_during
+
+VERSIONS = {"mysql": "8.0.33"}  # pt-table-checksum fails on later ones
+ROW_BYTES_IN_MEMORY = 280
+TIMES_LARGER = 10
+WRITES_PER_SECOND = 200
+LOAD_SECONDS = 15
+
+
+def sysbench(site, rows, *arguments):
+    return ["sysbench", "oltp_write_only", f"--mysql-host={HOST}", "--mysql-user=admin",
+            f"--mysql-port={site.primary.port}", f"--mysql-password={PASSWORD}",
+            f"--mysql-db={site.database}", f"--table-size={rows}", *arguments]
+
+
+def seconds_of(action):
+    began = time.monotonic()
+    action()
+    return time.monotonic() - began
+
+
+def diff(site, rows=None, method="stream"):
+    """As a user would, so that starting and polling count too."""
+    result = site.relay.command("diff", "--with", f"method={method}", site.replica.address,
+                                f"{site.database}.*", timeout=LONG_WAIT)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert rows is None or f" {rows} rows compared" in result.stdout, result.stdout
+
+
+def checksum(site, rows):
+    """The replica is named in a table, since the primary knows only the relay."""
+    login = f"h={HOST},u=admin,p={PASSWORD},P="
+    site.primary.sql("CREATE DATABASE IF NOT EXISTS percona; CREATE TABLE IF NOT EXISTS percona.dsns"
+                     " (id INT PRIMARY KEY, parent_id INT, dsn TEXT); REPLACE INTO percona.dsns "
+                     f"VALUES (1, NULL, '{login}{site.replica.port}')")
+    result = run_program([
+        "pt-table-checksum", "--no-version-check", "--no-check-binlog-format",
+        "--recursion-method=dsn=D=percona,t=dsns", f"--databases={site.database}",
+        f"{login}{site.primary.port}"], timeout=LONG_WAIT)
+    assert f" {rows} " in result.stdout, result.stdout + result.stderr
+
+
+def replication_delays(site, seconds):
+    """From each of many commits on the primary until the replica has applied it."""
+    flavour = site.primary.installation
+    delays, end = [], time.monotonic() + seconds
+    with site.primary.connect() as primary, site.replica.connect() as replica:
+        while time.monotonic() < end:
+            primary.sql("UPDATE percona.dsns SET parent_id = %s", len(delays))
+            position = primary.value(flavour.gtid_position)
+            delays.append(seconds_of(lambda: replica.sql(flavour.has_applied, position, 60)))
+            time.sleep(0.005)
+    cuts = statistics.quantiles(delays, n=100)
+    return cuts[49], cuts[98]
+
+
+@contextlib.contextmanager
+def writes(site, rows):
+    process = spawn(sysbench(site, rows, f"--rate={WRITES_PER_SECOND}", "--threads=4",
+                             f"--time={LONG_WAIT}", "run"), site.primary.folder / "sysbench.log")
+    try:
+        yield
+        assert process.poll() is None, "sysbench gave up"
+    finally:
+        process.kill()
+        process.wait()
+
+
+def measure_under_writes(bench, site, rows):
+    seconds = max(LOAD_SECONDS * bench.scale, 2)
+    stopping = threading.Event()
+
+    def diff_again_and_again():
+        while not stopping.is_set():
+            diff(site)
+
+    with writes(site, rows), ThreadPoolExecutor() as threads:
+        calm = replication_delays(site, seconds)
+        diffs = threads.submit(diff_again_and_again)
+        try:
+            busy = replication_delays(site, seconds)
+        finally:
+            stopping.set()
+        diffs.result()
+    for name, value, baseline in zip(("median", "p99"), busy, calm):
+        bench.report(f"replica's delay during diffs, {name}", "s", value, baseline, against="no diff")
+
+    holds = site.metric("diff_hold_seconds_count")
+    bench.report("holds", "", holds)
+    if holds:
+        bench.report("hold time, mean", "s", site.metric("diff_hold_seconds_sum") / holds)
+        buckets = site.metrics("diff_hold_seconds_bucket")
+        bench.report("hold time, p99 is at most", "s", min(
+            float(label.split('"')[1]) for label, count in buckets.items() if count >= 0.99 * holds))
+
+
+def enlarge(site, rows):
+    """Each server copies its own rows, which is far quicker than replicating them."""
+    def copy_rows(server):
+        with server.connect(read_timeout=LONG_WAIT) as session:
+            session.sql("SET sql_log_bin = 0")
+            session.sql(f"USE {site.database}")
+            session.sql("DROP INDEX k_1 ON sbtest1")
+            for copy in range(1, TIMES_LARGER):
+                session.sql(f"INSERT INTO sbtest1 SELECT id + {copy * rows}, k, c, pad "
+                            f"FROM sbtest1 WHERE id <= {rows}")
+
+    site.replica.wait_caught_up(site.primary, LONG_WAIT)
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(copy_rows, (site.primary, site.replica)))
+
+
+def run(bench):
+    for program, package in (("sysbench", "sysbench"), ("pt-table-checksum", "percona-toolkit")):
+        if not shutil.which(program):
+            raise Missing(f"install {package}")
+    rows = bench.scaled(1_000_000, least=1000)
+    pool_size = max(TIMES_LARGER * rows * ROW_BYTES_IN_MEMORY, 64 * MiB)
+    log_size = "log-file-size" if bench.flavour == "mariadb" else "redo-log-capacity"
+    site = Site(bench.lab, {"diff.tls.mode": "disabled"}, lambda: bench.lab.server(
+        f"--innodb-buffer-pool-size={pool_size}", f"--innodb-{log_size}=512M",
+        version=VERSIONS.get(bench.flavour), in_memory=False)).use_new_database()
+    run_program(sysbench(site, rows, "prepare"), timeout=LONG_WAIT)
+    site.replica.wait_caught_up(site.primary, LONG_WAIT)
+
+    streamed, hashed, theirs = bench.medians(
+        seconds_of, lambda: diff(site, rows), lambda: diff(site, rows, "checksum"),
+        lambda: checksum(site, rows))
+    bench.report(f"{rows:,} rows", "s", streamed, theirs, against="pt", times=3)
+    bench.report(f"{rows:,} rows, method = checksum", "s", hashed, theirs, against="pt")
+    bench.report("the relay's CPU time for one diff", "s",
+                 cpu_seconds_during(site.relay, lambda: diff(site, rows))[0])
+    measure_under_writes(bench, site, rows)
+
+    enlarge(site, rows)
+    many = TIMES_LARGER * rows
+    heap = peak_heap_during(site.relay, lambda: diff(site, many))
+    bench.report(f"{many:,} rows", "s", bench.medians(seconds_of, lambda: diff(site, many))[0],
+                 TIMES_LARGER * streamed, against="in proportion")
+    bench.report(f"the relay's heap at {many:,} rows", "B", heap, limit=64 * MiB)

@@ -1,0 +1,284 @@
+"""The life of a diff: stops, restarts and faults, limits, the schedule, and `binrelay diff`."""
+
+import os
+import pty
+import subprocess
+import time
+
+import pytest
+
+from diffing import Site
+from harness import PASSWORD, SqlError, binrelay_path, wait_until
+
+ROWS = 3000
+FOUND = {"t": {"mismatched": 30, "extra_source": 30}}
+SLOWLY = {"rows_per_second": 1000}
+
+
+@pytest.fixture
+def site(flavour, lab):
+    return Site(lab).use_new_database()
+
+
+def plant_drift(site, server=None):
+    site.drift("UPDATE t SET v = 'drift' WHERE id % 100 = 1; DELETE FROM t WHERE id % 100 = 50",
+               server)
+
+
+def assert_counted_once(diff):
+    assert diff.wait().findings() == FOUND
+    assert diff.status()["Rows_Compared"] == ROWS
+    assert len(set(diff.repair())) == len(diff.repair()) == 60 + 4
+    assert diff.status()["Error"] == ""
+
+
+def test_a_job_goes_on_after_a_stop_a_kill_and_a_cut(site):
+    site.fill(rows=ROWS)
+    plant_drift(site)
+    link = site.lab.proxy(site.replica)
+    diff = site.start_diff(target=link, **SLOWLY)
+    wait_until(lambda: diff.status()["Has_Mismatch"], "the first mismatch")
+    status = diff.status()
+    assert status["State"] == "started" and 0 < status["Progress"] < 100 and status["ETA"]
+
+    site.relay.sql(f"STOP DIFF {diff.id}")
+    stopped = diff.status()
+    site.relay.restart()
+    assert diff.status() == stopped and stopped["State"] == "stopped"
+    assert "incomplete" in diff.repair()[0]
+    site.relay.sql(f"RESUME DIFF {diff.id}")
+    diff.wait_for_rows(200)
+
+    site.relay.kill()
+    site.relay.start()
+    assert diff.status()["Rows_Compared"] >= stopped["Rows_Compared"]
+    diff.wait_for_rows(200)
+
+    link.refuse()
+    diff.wait_for_text("Error", f"cannot log in to the target {link.address}")
+    link.accept()
+    assert_counted_once(diff)
+
+    site.relay.restart()
+    assert_counted_once(diff)
+    with pytest.raises(SqlError, match="its state is completed"):
+        site.relay.sql(f"RESUME DIFF {diff.id}")
+    site.relay.sql("DELETE DIFF ALL")
+    site.relay.restart()
+    assert site.relay.rows("SHOW DIFFS") == []
+    assert site.start_diff().id == diff.id + 1
+
+
+def test_a_job_goes_on_after_either_server_restarts(site):
+    site.fill(rows=ROWS)
+    plant_drift(site)
+    diff = site.start_diff(**SLOWLY)
+    for server in (site.replica, site.primary):
+        diff.wait_for_rows(100)
+        server.restart()
+    assert_counted_once(diff)
+    assert diff.log().count("going on") >= 2
+
+
+def test_a_job_goes_on_after_a_switch_of_primary(site):
+    site.fill(rows=ROWS)
+    plant_drift(site)
+    heir = site.lab.replica(site.relay)
+    heir.wait_caught_up(site.primary)
+    diff = site.start_diff(**SLOWLY)
+    diff.wait_for_rows(100)
+
+    heir.sql("STOP REPLICA; RESET REPLICA ALL")
+    site.relay.sql("STOP REPLICA")
+    site.relay.sql(f"CHANGE MASTER TO MASTER_HOST = '{heir.host}', MASTER_PORT = {heir.port}")
+    site.relay.sql("START REPLICA")
+    # A diff that stayed with the old primary would find these rows different.
+    heir.sql(f"UPDATE {site.database}.t SET v = 'new' WHERE id > {ROWS - 10}")
+    assert_counted_once(diff)
+
+
+@pytest.mark.torture
+def test_kills_at_any_moment_count_no_row_twice(site):
+    site.fill(rows=ROWS)
+    plant_drift(site)
+    for _ in range(5):
+        diff = site.start_diff(chunk_rows=3)
+        while diff.status()["State"] != "completed":
+            time.sleep(0.25 + os.urandom(1)[0] / 2000)
+            site.relay.kill()
+            site.relay.start()
+        assert_counted_once(diff)
+
+
+def test_jobs_run_side_by_side_up_to_a_limit_and_one_on_each_replica(site):
+    site.fill(rows=100)
+    site.relay.configure({"diff.max_running": 2})
+    site.relay.sql("RELOAD")
+    others = [site.lab.replica(site.relay) for _ in range(2)]
+    diffs = [site.start_diff(target=target, rows_per_second=1)
+             for target in (site.replica, site.replica, *others)]
+
+    def states():
+        return [row["State"] for row in site.relay.rows("SHOW DIFFS")]
+
+    assert states() == ["started", "pending", "started", "pending"]
+    diffs[0].wait_for_rows(1)
+    diffs[2].wait_for_rows(1)
+    site.relay.sql(f"STOP DIFF {diffs[2].id}")
+    assert states() == ["started", "pending", "stopped", "started"]
+    site.relay.sql(f"DELETE DIFF {diffs[0].id}")
+    assert states() == ["started", "stopped", "started"]
+    assert site.metric('diffs{state="started"}') == 2
+
+
+def test_the_rate_and_the_duration_are_bounded(site):
+    site.fill(rows=ROWS)
+    began = time.monotonic()
+    diff = site.start_diff(max_duration="1s", **SLOWLY).wait("stopped")
+    assert diff.status()["Rows_Compared"] <= (time.monotonic() - began) * 1000 + 100
+    assert "max_duration" in diff.log()
+    site.relay.sql("RESUME DIFF LAST")
+    diff.wait("stopped")
+
+
+def test_it_pauses_while_the_source_is_busy_or_the_replica_lags(site):
+    site.fill(rows=10)
+    site.primary.sql("DO GET_LOCK('busy', 0)")
+    waiters = [site.lab.own(site.primary.connect()) for _ in range(6)]
+    for waiter in waiters:
+        waiter._execute_command(3, "DO GET_LOCK('busy', 60), RELEASE_LOCK('busy')")
+    wait_until(lambda: int(site.primary.status("Threads_running")) > 6)
+    diff = site.start_diff(max_threads_running=6)
+    diff.wait_for_text("Paused_While", "max_threads_running")
+    assert diff.status()["Rows_Compared"] == 0
+    site.primary.sql("DO RELEASE_LOCK('busy')")
+    diff.wait().assert_clean()
+
+    site.fill("other", 1)
+    site.replica.wait_caught_up(site.primary)
+    with site.replica.connect() as blocker:
+        blocker.sql(f"LOCK TABLES {site.database}.other READ")
+        site.write("UPDATE other SET v = 'late'; UPDATE t SET v = 'late'")
+        diff = site.start_diff(max_lag="1s")
+        diff.wait_for_text("Paused_While", f"the target {site.replica.address}")
+        assert diff.status()["Rows_Compared"] == 0
+    diff.wait().assert_clean()
+
+
+def test_a_stopped_replica_is_waited_for_and_not_taken_for_drifted(site):
+    site.fill(rows=10)
+    site.replica.wait_caught_up(site.primary)
+    site.replica.sql("STOP REPLICA")
+    site.write("UPDATE t SET v = 'later'")
+    diff = site.start_diff(retry_for=0).wait("error")
+    assert "replication is not running" in diff.status()["Error"]
+    site.replica.sql("START REPLICA")
+    site.relay.sql(f"RESUME DIFF {diff.id}")
+    diff.wait().assert_clean()
+
+
+def test_it_needs_two_privileges_writes_nothing_and_names_what_is_missing(site):
+    site.fill(rows=10)
+    site.fill("u", 1)
+    site.drift("DELETE FROM t WHERE id = 1")
+    site.relay.configure({"diff.user": "checker", "diff.password": PASSWORD})
+    site.relay.sql("RELOAD")
+
+    def error_after(grant):
+        site.primary.sql(grant)
+        site.replica.wait_caught_up(site.primary)
+        return site.start_diff().wait("error").status()["Error"]
+
+    assert f"cannot log in to the source {site.primary.address}: Access denied" in error_after("DO 0")
+    error = error_after(f"CREATE USER checker IDENTIFIED BY '{PASSWORD}'")
+    assert "BINLOG MONITOR" in error or "REPLICATION CLIENT" in error
+    assert "lacks the SELECT privilege" in error_after(
+        f"GRANT {site.primary.installation.monitor_grants} ON *.* TO checker")
+    assert "SELECT command denied" in error_after(
+        f"GRANT SELECT (id) ON {site.database}.t TO checker")
+
+    site.primary.sql(f"GRANT SELECT ON {site.database}.* TO checker")
+    site.replica.wait_caught_up(site.primary)
+    positions = [server.gtid_position() for server in (site.primary, site.replica)]
+    with site.primary.connect() as writer:  # whose locks a locking read would wait for
+        writer.sql("BEGIN")
+        writer.sql(f"UPDATE {site.database}.t SET v = 'uncommitted'")
+        assert site.diff().findings() == {"t": {"extra_source": 1}}
+    assert [server.gtid_position() for server in (site.primary, site.replica)] == positions
+
+
+def test_servers_that_cannot_be_compared_are_named(site):
+    site.fill(rows=1)
+    nobody = site.lab.port()
+    for target, complaint in [(nobody, f"cannot log in to the target {nobody.address}"),
+                              (site.primary, "are one server"),
+                              (site.lab.server(), "is no replica")]:
+        assert complaint in site.start_diff(target=target, retry_for=0).wait("error").status()["Error"]
+
+
+def test_a_stalled_login_delays_neither_another_diff_nor_a_shutdown(site):
+    site.fill(rows=1)
+    stalled = site.lab.proxy(site.replica)
+    stalled.stall()
+    site.start_diff(target=stalled)
+    wait_until(lambda: stalled.connections)
+    site.diff().assert_clean()
+    site.relay.stop()
+
+
+def test_behind_another_relay_it_needs_the_real_source(site):
+    site.fill(rows=ROWS)
+    plant_drift(site)
+    site.relay = site.lab.relay(site.relay).wait_caught_up(site.primary)
+    site.replica.replicate_from(site.relay)
+    assert "set diff.source" in site.start_diff().wait("error").status()["Error"]
+    site.relay.configure({"diff.source": site.primary.address})
+    site.relay.sql("RELOAD")
+    with site.lab.load(site.primary):
+        assert_counted_once(site.start_diff())
+
+
+def test_the_schedule_runs_on_every_replica_and_history_is_bounded(site):
+    site.fill(rows=10)
+    drifted = site.lab.replica(site.relay)
+    site.drift("DELETE FROM t WHERE id = 1", drifted)
+    site.lab.relay(site.relay).wait_caught_up(site.primary)
+    site.relay.configure({"diff.history": 3, "diff.schedule": [{"every": "1s", "targets": "all"}]})
+    site.relay.sql("RELOAD")
+
+    def finished():
+        return site.relay.rows("SHOW DIFFS WHERE State <> 'pending' AND State <> 'started'")
+
+    jobs = wait_until(lambda: [job for job in finished() if job["Id"] >= 5] and finished())
+    assert len(jobs) <= 4
+    assert {(job["Target"], job["Has_Mismatch"]) for job in jobs} == {
+        (site.replica.address, 0), (drifted.address, 1)}
+    for server, mismatch in ((site.replica, 0), (drifted, 1)):
+        label = f'{{target="{server.address}"}}'
+        assert site.metric(f"diff_last_mismatch{label}") == mismatch
+        clean_at = site.metric(f"diff_last_clean_timestamp_seconds{label}")
+        assert clean_at == (0 if mismatch else pytest.approx(time.time(), abs=300))
+
+
+def test_the_command_waits_and_its_exit_status_tells(site):
+    site.fill(rows=1000)
+    site.fill("u", 1)
+
+    def outcome(*arguments):
+        result = site.relay.command("diff", *arguments)
+        return result.returncode, result.stdout + result.stderr
+
+    target, name = site.replica.address, f"{site.database}.t"
+    assert outcome(target, name) == (0, f"{name}: 1000 rows compared\nEqual.\n")
+    assert outcome("--with", "row_limit=5", target)[0] == 2
+    assert outcome(target, "no.such")[0] == 2
+    assert outcome()[0] == 2
+    site.drift("DELETE FROM t WHERE id = 1")
+    status, text = outcome(target)
+    assert status == 1 and "1 only on the source" in text
+
+    ours, theirs = pty.openpty()
+    with open(ours, "rb", buffering=0) as terminal, open(theirs, "wb") as stderr:
+        subprocess.run([binrelay_path(), "diff", "--config", site.relay.config_path, "--with",
+                        "rows_per_second=2000", target], stdout=subprocess.DEVNULL, stderr=stderr)
+        assert b"%  started" in terminal.read(4096)
