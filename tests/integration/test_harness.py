@@ -30,12 +30,14 @@ def test_a_used_server_comes_back_as_new(flavour, lab):
         used.rotate()
         used.sql("CREATE USER extra; SET GLOBAL max_binlog_size = 4096, binlog_checksum = NONE")
         used.enable_semi_sync()
-        used.replicate_from(first.port())
+        used.replicate_from(first.port(), ssl=1, ssl_cipher="none")
     with Lab(flavour, pool) as second:
         assert second.server() is used
         assert (used.gtid_position(), used.binlog_names()) == ("", ["bin.000001"])
         assert (used.checksums(), used.replica_status()) == ({}, {})
         assert used.value("SELECT @@binlog_checksum") == "CRC32"
+        status = used.replicate_from(second.port(), start=False).replica_status()
+        assert (status["Master_SSL_Allowed"], status["Master_SSL_Cipher"]) == ("No", "")
 
 
 def test_the_dump_client_reads_what_the_file_holds(lab, primary):

@@ -8,6 +8,9 @@ from .sql import SqlError
 # Variables that report the server's state and are not settings.
 STATE_VARIABLES = re.compile(r"gtid_(binlog_|current_|slave_pos|executed$|purged|owned)")
 IDLE_LIMIT = 4  # per installation
+# MariaDB's RESET REPLICA ALL keeps the TLS options of CHANGE MASTER.
+NO_TLS = {"ssl": 0, "ssl_verify_server_cert": 0, "ssl_ca": "", "ssl_capath": "", "ssl_cert": "",
+          "ssl_key": "", "ssl_cipher": "", "ssl_crl": "", "ssl_crlpath": ""}
 
 
 class Pool:
@@ -70,6 +73,8 @@ def _end_activity(server):
     if server.sql("SHOW GLOBAL VARIABLES LIKE %s", semi_sync):
         server.sql(f"SET GLOBAL {semi_sync} = 0")  # releases the commits that wait
     server.drop_connections()
+    if server.flavour == "mariadb":
+        server.replicate_from(server, start=False, **NO_TLS)
     server.sql("STOP REPLICA; RESET REPLICA ALL")
     if server.sql("XA RECOVER"):
         raise SqlError("a prepared XA transaction holds locks")
