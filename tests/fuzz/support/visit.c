@@ -10,6 +10,7 @@
 #include "tests/unit/support/temp_store.h"
 
 #include <assert.h>
+#include <errno.h>
 #include <event2/event.h>
 #include <netinet/in.h>
 #include <stdio.h>
@@ -115,9 +116,8 @@ void visit(enum flavour flavour, bool is_logged_in, const void *bytes, size_t si
     const struct host *host = &hosts[flavour];
     const struct listener *listener = host->relay->listener;
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    bool ok =
-        fd >= 0 && connect(fd, (const struct sockaddr *)&host->address, sizeof host->address) == 0;
-    assert(ok);
+    int status = connect(fd, (const struct sockaddr *)&host->address, sizeof host->address);
+    assert(status == 0 || errno == EINTR); /* by libFuzzer's alarm; the connection goes on */
     while (!listener_next(listener, NULL))
         turn(host);
     if (is_logged_in)
