@@ -29,7 +29,7 @@ void slice_copy(struct buf *to, struct slice from)
 uint64_t slice_hash(struct slice slice)
 {
     uint64_t hash = 0xcbf29ce484222325U;
-    for (size_t i = 0; i < slice.size; i++)
+    for (size_t i = 0; slice.bytes && i < slice.size; i++)
         hash = (hash ^ slice.bytes[i]) * 0x100000001b3U;
     return hash ^ hash >> 32;
 }

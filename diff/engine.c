@@ -20,9 +20,6 @@ struct diff_engine {
     int64_t ticked_at_ms;
 };
 
-#define EACH_JOB(job, engine) \
-    for (struct diff_job *job = TAILQ_FIRST(&(engine)->jobs); (job); (job) = TAILQ_NEXT(job, link))
-
 static bool is_unfinished(const struct diff_job *job)
 {
     return job->state == DIFF_PENDING || job->state == DIFF_STARTED;
@@ -55,8 +52,7 @@ const struct diff_job *diff_last_completed(const struct diff_engine *engine,
                                            const struct address *target, bool only_clean)
 {
     const struct diff_job *last = NULL;
-    EACH_JOB(job, engine)
-    {
+    for (struct diff_job *job = TAILQ_FIRST(&engine->jobs); job; job = TAILQ_NEXT(job, link)) {
         if (job->state != DIFF_COMPLETED || !address_equal(&job->target, target) ||
             (last && last->ended_at > job->ended_at))
             continue;
@@ -102,8 +98,7 @@ static void on_job_end(void *arg, struct diff_job *job, enum diff_state state)
 
 static bool target_is_busy(const struct diff_engine *engine, const struct address *target)
 {
-    EACH_JOB(job, engine)
-    {
+    for (struct diff_job *job = TAILQ_FIRST(&engine->jobs); job; job = TAILQ_NEXT(job, link)) {
         if (job->runner && address_equal(&job->target, target))
             return true;
     }
@@ -122,10 +117,9 @@ static void start_job(struct diff_engine *engine, struct diff_job *job)
 static void start_waiting_jobs(struct diff_engine *engine)
 {
     size_t running = 0, most = engine->host->config(engine->host->arg)->max_running;
-    EACH_JOB(job, engine)
-    running += job->runner != NULL;
-    EACH_JOB(job, engine)
-    {
+    for (struct diff_job *job = TAILQ_FIRST(&engine->jobs); job; job = TAILQ_NEXT(job, link))
+        running += job->runner != NULL;
+    for (struct diff_job *job = TAILQ_FIRST(&engine->jobs); job; job = TAILQ_NEXT(job, link)) {
         if (running < most && job->state == DIFF_PENDING && !target_is_busy(engine, &job->target)) {
             start_job(engine, job);
             running++;
@@ -137,8 +131,8 @@ struct diff_job *diff_create(struct diff_engine *engine, struct diff_request *re
                              done_fn *done, void *arg, struct error *err)
 {
     size_t unfinished = 0;
-    EACH_JOB(job, engine)
-    unfinished += is_unfinished(job);
+    for (struct diff_job *job = TAILQ_FIRST(&engine->jobs); job; job = TAILQ_NEXT(job, link))
+        unfinished += is_unfinished(job);
     if (unfinished >= UNFINISHED_MAX) {
         diff_options_free(&request->options);
         error_set(err, 0, "%d diffs are waiting already; stop or delete some", UNFINISHED_MAX);
@@ -200,8 +194,7 @@ const struct diff_jobs *diff_engine_jobs(const struct diff_engine *engine)
 
 struct diff_job *diff_engine_find(const struct diff_engine *engine, uint64_t id)
 {
-    EACH_JOB(job, engine)
-    {
+    for (struct diff_job *job = TAILQ_FIRST(&engine->jobs); job; job = TAILQ_NEXT(job, link)) {
         if (job->id == id)
             return job;
     }
@@ -224,8 +217,7 @@ struct diff_engine *diff_engine_new(const struct diff_host *host)
     engine->host = host;
     TAILQ_INIT(&engine->jobs);
     engine->next_id = diff_load_jobs(host->state, &engine->jobs);
-    EACH_JOB(job, engine)
-    {
+    for (struct diff_job *job = TAILQ_FIRST(&engine->jobs); job; job = TAILQ_NEXT(job, link)) {
         job->has_connected = job->state == DIFF_STARTED; /* its servers may be restarting too */
         job->state = is_unfinished(job) ? DIFF_PENDING : job->state;
     }

@@ -43,9 +43,9 @@ def diff(site, rows=None, method="stream"):
 def checksum(site, rows):
     """The replica is named in a table, since the primary knows only the relay."""
     login = f"h={HOST},u=admin,p={PASSWORD},P="
-    site.primary.sql("CREATE DATABASE IF NOT EXISTS percona; CREATE TABLE IF NOT EXISTS percona.dsns"
-                     " (id INT PRIMARY KEY, parent_id INT, dsn TEXT); REPLACE INTO percona.dsns "
-                     f"VALUES (1, NULL, '{login}{site.replica.port}')")
+    site.primary.sql("CREATE DATABASE IF NOT EXISTS percona; CREATE TABLE IF NOT EXISTS "
+                     "percona.dsns (id INT PRIMARY KEY, parent_id INT, dsn TEXT); "
+                     f"REPLACE INTO percona.dsns VALUES (1, NULL, '{login}{site.replica.port}')")
     result = run_program([
         "pt-table-checksum", "--no-version-check", "--no-check-binlog-format",
         "--recursion-method=dsn=D=percona,t=dsns", f"--databases={site.database}",
@@ -96,15 +96,16 @@ def measure_under_writes(bench, site, rows):
             stopping.set()
         diffs.result()
     for name, value, baseline in zip(("median", "p99"), busy, calm):
-        bench.report(f"replica's delay during diffs, {name}", "s", value, baseline, against="no diff")
+        bench.report(f"replica's delay during diffs, {name}", "s", value, baseline,
+                     against="no diff")
 
     holds = site.metric("diff_hold_seconds_count")
     bench.report("holds", "", holds)
     if holds:
         bench.report("hold time, mean", "s", site.metric("diff_hold_seconds_sum") / holds)
         buckets = site.metrics("diff_hold_seconds_bucket")
-        bench.report("hold time, p99 is at most", "s", min(
-            float(label.split('"')[1]) for label, count in buckets.items() if count >= 0.99 * holds))
+        wide_enough = [name for name, count in buckets.items() if count >= 0.99 * holds]
+        bench.report("hold time, p99 is at most", "s", float(wide_enough[0].split('"')[1]))
 
 
 def enlarge(site, rows):

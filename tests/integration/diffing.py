@@ -1,4 +1,4 @@
-"""What the tests of diffs share: a primary, a relay and a replica, and ways to run and read a diff."""
+"""For the tests of diffs: a primary, a relay and a replica, and ways to run and read a diff."""
 
 import itertools
 import json
@@ -60,8 +60,8 @@ class Site:
         settings = ", ".join(f"{name} = {escape(value)}"
                              for name, value in {"max_hold": "30s", **options}.items())
         address = (target or self.replica).address
-        return Diff(self.relay,
-                    self.relay.value(f"CREATE DIFF ON '{address}' TABLES {patterns} WITH {settings}"))
+        number = self.relay.value(f"CREATE DIFF ON '{address}' TABLES {patterns} WITH {settings}")
+        return Diff(self.relay, number)
 
     def diff(self, *tables, **options):
         return self.start_diff(*tables, **options).wait()

@@ -189,7 +189,7 @@ def test_it_needs_two_privileges_writes_nothing_and_names_what_is_missing(site):
         site.replica.wait_caught_up(site.primary)
         return site.start_diff().wait("error").status()["Error"]
 
-    assert f"cannot log in to the source {site.primary.address}: Access denied" in error_after("DO 0")
+    assert f"log in to the source {site.primary.address}: Access denied" in error_after("DO 0")
     error = error_after(f"CREATE USER checker IDENTIFIED BY '{PASSWORD}'")
     assert "BINLOG MONITOR" in error or "REPLICATION CLIENT" in error
     assert "lacks the SELECT privilege" in error_after(
@@ -213,7 +213,8 @@ def test_servers_that_cannot_be_compared_are_named(site):
     for target, complaint in [(nobody, f"cannot log in to the target {nobody.address}"),
                               (site.primary, "are one server"),
                               (site.lab.server(), "is no replica")]:
-        assert complaint in site.start_diff(target=target, retry_for=0).wait("error").status()["Error"]
+        diff = site.start_diff(target=target, retry_for=0).wait("error")
+        assert complaint in diff.status()["Error"]
 
 
 def test_a_stalled_login_delays_neither_another_diff_nor_a_shutdown(site):

@@ -150,10 +150,9 @@ def test_what_cannot_be_held_is_decided_or_unverified(site, obstacle):
     assert found["t"] == FOUND["t"]
     # The drifted row is never taken for equal. It is decided only if the writers happen to pause.
     assert found["busy"].keys() <= {"unverified", "mismatched"}
-    assert {"id": "7"} in [sample["Key"] for sample in diff.samples()
-                            if sample["Table"].endswith("busy")]
-    assert [sample["Key"] for sample in diff.samples() if sample["Table"].endswith("busy")
-            and sample["Kind"] == "mismatched"] in ([], [{"id": "7"}])
+    busy = {sample["Key"]["id"]: sample["Kind"] for sample in diff.samples()
+            if sample["Table"].endswith("busy")}
+    assert busy.pop("7") and set(busy.values()) <= {"unverified"}
     assert holds(site) == before
 
 
@@ -180,7 +179,7 @@ def test_a_hold_ends_on_every_path_and_no_other_replica_feels_it(site, end):
     site.drift(DRIFT)
     other = site.lab.replica(site.relay)
     link = site.lab.proxy(site.replica)
-    link.stall_after(b"@@global.gtid_" + (b"slave_pos" if site.flavour == "mariadb" else b"executed"))
+    link.stall_after(b"gtid_slave_pos" if site.flavour == "mariadb" else b"gtid_executed")
     diff = site.start_diff(target=link, max_hold="1s" if end == "deadline" else "60s")
     wait_until(lambda: link.faults_done, "the diff to stall inside its hold")
 

@@ -14,8 +14,8 @@ both_methods = pytest.mark.parametrize("method", ["stream", "checksum"])
 @pytest.fixture(scope="module")
 def shared_site(module_lab):
     site = Site(module_lab, {"diff.tls.mode": "disabled"})
-    site.replica.sql("SET GLOBAL time_zone = '+05:30', GLOBAL sql_mode = "
-                     "'ANSI_QUOTES,NO_BACKSLASH_ESCAPES,PAD_CHAR_TO_FULL_LENGTH,ONLY_FULL_GROUP_BY'")
+    site.replica.sql("SET GLOBAL time_zone = '+05:30', GLOBAL sql_mode = 'ANSI_QUOTES,"
+                     "NO_BACKSLASH_ESCAPES,PAD_CHAR_TO_FULL_LENGTH,ONLY_FULL_GROUP_BY'")
     site.primary.sql("SET GLOBAL time_zone = '-08:00', GLOBAL sql_select_limit = 100000")
     for server in (site.primary, site.replica):
         server.sql("SET sql_mode = '', time_zone = '+00:00'")
@@ -115,7 +115,8 @@ def test_checksums_see_changes_that_cancel_in_simpler_ones(site, change):
 
 
 def test_checksums_keep_equal_rows_off_the_link(site):
-    site.fill(rows=20000, definition="id INT PRIMARY KEY, v CHAR(200)", values="n, REPEAT('x', 200)")
+    site.fill(rows=20000, definition="id INT PRIMARY KEY, v CHAR(200)",
+              values="n, REPEAT('x', 200)")
     site.drift("DELETE FROM t WHERE id = 12345")
     link = site.lab.proxy(site.replica)
     diff = site.diff(target=link, method="checksum")
@@ -125,7 +126,8 @@ def test_checksums_keep_equal_rows_off_the_link(site):
 
 
 KEYS = {
-    "composite": ("a INT, b VARCHAR(9), c DATE", "n % 3, n % 7, DATE '2026-01-01' + INTERVAL n DAY"),
+    "composite": ("a INT, b VARCHAR(9), c DATE",
+                  "n % 3, n % 7, DATE '2026-01-01' + INTERVAL n DAY"),
     "caseless": ("a VARCHAR(9) COLLATE utf8mb4_unicode_ci",
                  "CONCAT(ELT(1 + n % 4, 'a', 'B', 'Ä', 'ß'), n)"),
     "swedish": ("a CHAR(9) CHARACTER SET latin1", "CONCAT(ELT(1 + n % 3, 'z', 'å', 'A'), n)"),
@@ -138,7 +140,8 @@ KEYS = {
     "decimals": ("a DECIMAL(30, 20)", "1 + n * 0.00000000000000000001"),
     "bits": ("a BIT(64)", "~n"), "unsigned_ints": ("a BIGINT UNSIGNED", "~n"),
     "stamps": ("a TIMESTAMP(6)", "FROM_UNIXTIME(1700000000 + n * 0.000001)"),
-    "times": ("a TIME", "SEC_TO_TIME((n - 30) * 4000)"), "years": ("a YEAR", "IF(n = 1, 0, 1950 + n)"),
+    "times": ("a TIME", "SEC_TO_TIME((n - 30) * 4000)"),
+    "years": ("a YEAR", "IF(n = 1, 0, 1950 + n)"),
 }
 
 
@@ -196,9 +199,10 @@ def test_tables_without_a_key_are_multisets(site, method):
 
 
 def test_invisible_and_generated_columns_are_compared(site):
-    site.write("CREATE TABLE t (id INT PRIMARY KEY, hidden INT INVISIBLE, twice INT AS (id * 2) "
-               "VIRTUAL, kept INT AS (hidden + 1) STORED, stamp TIMESTAMP NULL DEFAULT '2020-01-01' "
-               "ON UPDATE CURRENT_TIMESTAMP); INSERT INTO t (id, hidden) VALUES (1, 1), (2, 2)")
+    site.write("CREATE TABLE t (id INT PRIMARY KEY, hidden INT INVISIBLE, "
+               "twice INT AS (id * 2) VIRTUAL, kept INT AS (hidden + 1) STORED, "
+               "stamp TIMESTAMP NULL DEFAULT '2020-01-01' ON UPDATE CURRENT_TIMESTAMP); "
+               "INSERT INTO t (id, hidden) VALUES (1, 1), (2, 2)")
     site.drift("UPDATE t SET hidden = 9, stamp = stamp WHERE id = 1; DELETE FROM t WHERE id = 2")
     diff = site.diff()
     assert [sample["Columns"] for sample in diff.samples()] == [["hidden", "kept"], None]
