@@ -36,6 +36,14 @@ bool gtid_equal(const struct gtid *a, const struct gtid *b);
 /* Reads a tag with a varint length in front. False if no server would have written it. */
 MUST_CHECK bool gtid_read_tag(struct reader *in, struct gtid *gtid);
 
+/* Whether `next` is of the same source, and one higher. */
+static inline bool gtid_is_next(const struct gtid *gtid, const struct gtid *next)
+{
+    return next->number == gtid->number + 1 && next->domain == gtid->domain &&
+           next->server_id == gtid->server_id && memcmp(next->uuid, gtid->uuid, UUID_SIZE) == 0 &&
+           next->tag[0] == gtid->tag[0] && (!next->tag[0] || strcmp(next->tag, gtid->tag) == 0);
+}
+
 struct uuid_text {
     char text[37];
 };

@@ -215,7 +215,8 @@ static bool load_end(struct catalogue *catalogue, struct timeline *timeline, str
     struct checkpoint checkpoint = {0};
     bool recorded = state && record_get_checkpoint(state, timeline, &checkpoint);
     bool ok = true;
-    if (!is_current && recorded && (!last || checkpoint.file == last->number)) {
+    if (!is_current && recorded &&
+        (!last || (checkpoint.file == last->number && checkpoint.tail.end >= last->size))) {
         /* An ended timeline's checkpoint is its end, whatever has happened to its files. */
         timeline->state = gtid_set_copy(checkpoint.state);
         if (last)

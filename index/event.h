@@ -131,6 +131,25 @@ struct txn_opening {
 };
 MUST_CHECK bool event_read_gtid(const struct binlog_event *event, struct txn_opening *opening,
                                 struct error *err);
+/*
+ * Whether a GTID event is of the same source as an earlier one, and `distance` numbers after it.
+ * It reads 44 bytes of each, and may say no when it cannot tell cheaply.
+ */
+static inline bool event_gtid_follows(const uint8_t *event, const uint8_t *earlier,
+                                      uint64_t distance)
+{
+    const uint8_t *body = event + EVENT_HEADER_SIZE, *earlier_body = earlier + EVENT_HEADER_SIZE;
+    if (event_type(event) != event_type(earlier))
+        return false;
+    if (event_type(event) == EVENT_MARIADB_GTID)
+        return load_u64(body) == load_u64(earlier_body) + distance &&
+               load_u32(body + 8) == load_u32(earlier_body + 8) &&
+               event_server_id(event) == event_server_id(earlier);
+    return event_type(event) == EVENT_MYSQL_GTID &&
+           memcmp(body + 1, earlier_body + 1, UUID_SIZE) == 0 &&
+           load_u64(body + 1 + UUID_SIZE) == load_u64(earlier_body + 1 + UUID_SIZE) + distance;
+}
+
 /* The held part of a QUERY event's text. */
 MUST_CHECK bool event_read_query(const struct binlog_event *event, struct reader *text);
 MUST_CHECK bool event_read_rotate(const struct binlog_event *event, char name[BINLOG_NAME_MAX + 1],
@@ -165,8 +184,8 @@ struct binlog_header {
     bool was_encrypted; /* on the primary; the mirror is plaintext */
     uint32_t server_id, time;
     bool follows_restart; /* `created` is set, which makes a replica drop its temporary tables */
-    uint32_t format_size;     /* of the format description, which lies at offset 4 */
-    uint64_t end;             /* the offset after the opening set */
+    uint32_t format_size; /* of the format description, which lies at offset 4 */
+    uint64_t end;         /* the offset after the opening set */
     struct gtid_set *opening; /* the caller's to free */
 };
 

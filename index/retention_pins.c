@@ -112,34 +112,13 @@ void pins_free(struct pins *pins)
 
 /* What a pin holds */
 
-/*
- * A MariaDB replica starts right after its own GTID. If another server has written to that domain
- * since, even with a lower number, the place lies further back than the numbers say.
- */
-static bool is_overtaken(const struct gtid_set *position, const struct gtid_set *state)
-{
-    struct gtid_cursor cursor = {0};
-    struct gtid_range own, seen;
-    while (gtid_set_flavour(position) == FLAVOUR_MARIADB && gtid_set_next(position, &cursor, &own))
-        if (gtid_set_find_server(state, own.gtid.domain, own.gtid.server_id, &seen) &&
-            seen.gtid.number == own.gtid.number && !seen.is_newest)
-            return true;
-    return false;
-}
-
-static bool has_passed(const struct gtid_set *position, const struct gtid_set *state)
-{
-    return gtid_set_flavour(position) != gtid_set_flavour(state) ||
-           (gtid_position_covers(position, state) && !is_overtaken(position, state));
-}
-
 static bool needs_file(const struct pin *pin, const struct binlog_file *file)
 {
     const struct binlog_file *next = timeline_file_after(file->timeline, file->number);
     if (next)
-        return next->has_bad_header || !has_passed(pin->position, next->header.opening);
+        return next->has_bad_header || !history_is_passed(pin->position, next->header.opening);
     struct gtid_set *reach = timeline_reach(file->timeline);
-    bool is_needed = !has_passed(pin->position, reach);
+    bool is_needed = !history_is_passed(pin->position, reach);
     gtid_set_free(reach);
     return is_needed;
 }

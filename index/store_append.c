@@ -79,22 +79,25 @@ static bool verify_run(struct store *store, const uint8_t *bytes, size_t size, s
     return true;
 }
 
-static void add_gtid(struct store *store, const struct gtid *gtid)
+static void add_gtids(struct store *store, const struct gtid *last, uint64_t first)
 {
-    gtid_set_add(store->file->timeline->state, gtid);
-    gtid_set_add(store->syncer.unsynced_gtids, gtid);
+    gtid_set_add_range(store->file->timeline->state, last, first);
+    gtid_set_add_range(store->syncer.unsynced_gtids, last, first);
     /* Where timelines overlap, a MariaDB position must not fall back. */
-    if (!store->inherited || !gtid_set_has(store->inherited, gtid))
-        gtid_set_add(store->executed, gtid);
-    store->stats.appended_txns++;
+    bool is_mariadb = store->file->header.flavour == FLAVOUR_MARIADB;
+    if (!is_mariadb || !store->inherited || !gtid_set_has(store->inherited, last))
+        gtid_set_add_range(store->executed, last, first);
+    store->stats.appended_txns += last->number - first + 1;
 }
 
 static void publish(struct store *store)
 {
-    for (size_t i = 0; i < store->txn_count; i++) {
-        tail_advance(&store->written, &store->txns[i]);
-        if (store->txns[i].has_gtid)
-            add_gtid(store, &store->txns[i].gtid);
+    for (size_t i = 0, count; i < store->txn_count; i += count) {
+        const struct txn *first = &store->txns[i];
+        count = txn_run_length(first, store->txn_count - i);
+        tail_advance(&store->written, &first[count - 1]);
+        if (first->has_gtid)
+            add_gtids(store, &first[count - 1].gtid, first->gtid.number);
     }
     store->stats.appended_bytes += store->written.end - store->file->size;
     store->file->size = store->written.end;

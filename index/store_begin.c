@@ -13,6 +13,7 @@
 
 #include "common/clock.h"
 #include "common/disk.h"
+#include "common/log.h"
 #include "common/mem.h"
 
 #include <assert.h>
@@ -72,15 +73,17 @@ static bool rename_folder(const char *from, const char *to, struct error *err)
 bool beginning_recover(const char *binlog_folder, struct state *state, struct error *err)
 {
     uint32_t last = record_last_timeline(state);
-    char *finished = xasprintf("%s/%" PRIu32, binlog_folder, last);
-    char *recorded = xasprintf("%s" DISK_UNFINISHED_SUFFIX, finished);
-    char *unrecorded = xasprintf("%s/%" PRIu32 DISK_UNFINISHED_SUFFIX, binlog_folder, last + 1);
-    bool is_due = access(recorded, F_OK) == 0 && access(finished, F_OK) != 0;
-    bool ok = (!is_due || rename_folder(recorded, finished, err)) &&
-              remove_unfinished_folder(unrecorded, err);
-    free(unrecorded);
-    free(recorded);
-    free(finished);
+    bool ok = true;
+    for (uint32_t number = 1; ok && number <= last + 1; number++) {
+        char *finished = xasprintf("%s/%" PRIu32, binlog_folder, number);
+        char *unfinished = xasprintf("%s" DISK_UNFINISHED_SUFFIX, finished);
+        if (number > last)
+            ok = remove_unfinished_folder(unfinished, err);
+        else if (access(unfinished, F_OK) == 0 && access(finished, F_OK) != 0)
+            ok = rename_folder(unfinished, finished, err);
+        free(unfinished);
+        free(finished);
+    }
     return ok;
 }
 
@@ -164,12 +167,17 @@ static void finish(void *arg)
     free(next);
 }
 
+/* The timeline exists by now, whatever its folder is called. The next start repeats the rename. */
 static void run_rename(void *arg)
 {
     struct beginning *next = arg;
-    next->ok = rename_folder(next->folder, next->timeline->folder, &next->err);
-    /* Only its durability is in doubt then, and the next start repeats a rename that was lost. */
-    next->ok = next->ok || access(next->folder, F_OK) != 0;
+    if (rename_folder(next->folder, next->timeline->folder, &next->err))
+        return;
+    log_warning("%s", next->err.message);
+    if (access(next->folder, F_OK) == 0) {
+        free(next->timeline->folder);
+        next->timeline->folder = xstrdup(next->folder);
+    }
 }
 
 static void on_committed(void *arg, const struct error *failure)

@@ -71,6 +71,31 @@ void history_add_missing(struct gtid_set *history, const struct gtid_set *other)
     gtid_set_free(missing);
 }
 
+/*
+ * A MariaDB replica starts right after its own GTID. If another server has written to that domain
+ * since, even with a lower number, the place lies further back than the numbers say.
+ */
+static bool is_overtaken(const struct gtid_set *position, const struct gtid_set *state)
+{
+    struct gtid_range own, seen;
+    for (struct gtid_cursor cursor = {0}; gtid_set_next(position, &cursor, &own);) {
+        if (own.is_newest &&
+            gtid_set_find_server(state, own.gtid.domain, own.gtid.server_id, &seen) &&
+            seen.gtid.number == own.gtid.number && !seen.is_newest)
+            return true;
+    }
+    return false;
+}
+
+bool history_is_passed(const struct gtid_set *position, const struct gtid_set *state)
+{
+    enum flavour flavour = gtid_set_flavour(position);
+    if (flavour != gtid_set_flavour(state))
+        return true; /* a pin that was made before the first contact */
+    return gtid_position_covers(position, state) &&
+           !(flavour == FLAVOUR_MARIADB && is_overtaken(position, state));
+}
+
 /* A MariaDB entry that went past `kept` falls back to it. Subtraction alone would drop it. */
 static void restore_kept_entries(struct gtid_set *common, const struct gtid_set *lost,
                                  const struct gtid_set *kept)

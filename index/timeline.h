@@ -21,8 +21,9 @@ struct binlog_file {
     const char *name; /* the end of `path` */
     uint32_t number;
     struct binlog_header header;
-    uint64_t size;     /* whole transactions only; grows while this is the newest file */
-    int64_t closed_at; /* seconds since 1970 at which its last byte came; 0 for the newest */
+    uint64_t size;        /* whole transactions only; grows while this is the newest file */
+    int64_t closed_at;    /* seconds since 1970 at which its last byte came; 0 for the newest */
+    uint64_t stumbled_at; /* where a reader last met damage, or 0 */
     bool is_purged;
     bool has_bad_header; /* `header` is then a stand-in, and the file cannot be served */
 
@@ -77,6 +78,9 @@ struct binlog_file *timeline_last_file(const struct timeline *timeline);
 MUST_CHECK struct gtid_set *timeline_reach(const struct timeline *timeline);
 /* Adds to `history` only what it lacks, so that a MariaDB state keeps its order otherwise. */
 void history_add_missing(struct gtid_set *history, const struct gtid_set *other);
+
+/* Whether a replica at `position` needs nothing of the log that led to `state`. */
+bool history_is_passed(const struct gtid_set *position, const struct gtid_set *state);
 
 /* Keeps the struct alive and `fd` open, also across a purge. A worker may use the fd meanwhile. */
 MUST_CHECK bool binlog_file_hold(struct binlog_file *file, struct error *err);

@@ -22,6 +22,16 @@ static inline uint32_t event_stamp(const uint8_t *header)
     return (uint32_t)(mixed >> 32);
 }
 
+/* How many of these, from the first on, count up in one source. At least 1. */
+static inline size_t txn_run_length(const struct txn *txns, size_t count)
+{
+    size_t length = 1;
+    while (length < count && txns[0].has_gtid && txns[length].has_gtid &&
+           gtid_is_next(&txns[length - 1].gtid, &txns[length].gtid))
+        length++;
+    return length;
+}
+
 struct txn_tracker {
     uint64_t offset; /* of the next event */
     struct txn txn;  /* the open one, or the one that has just ended */

@@ -94,7 +94,7 @@ static struct binlog_file *start_file_in(const struct filter *filter,
 static bool lacks_something_of(const struct filter *filter, const struct timeline *timeline)
 {
     struct gtid_set *reach = timeline_reach(timeline);
-    bool lacks = !gtid_position_covers(filter->position, reach);
+    bool lacks = !history_is_passed(filter->position, reach);
     gtid_set_free(reach);
     return lacks;
 }
@@ -148,7 +148,10 @@ static bool have_same_base(const char *a, const char *b)
     return strncmp(a, b, length + 1) == 0 && !strchr(b + length + 1, '.');
 }
 
-/* Whether the timeline's primary may have had a file of this name, stored or not. */
+/*
+ * Whether the timeline's primary may have had a file of this name, stored or not. The current one
+ * may be any number of files ahead, and an ended one had announced the file after its last.
+ */
 static bool could_own(const struct timeline *timeline, bool is_current, const char *name)
 {
     const struct binlog_file *last = timeline_last_file(timeline);
@@ -156,7 +159,7 @@ static bool could_own(const struct timeline *timeline, bool is_current, const ch
     if (!last || timeline_find_name(timeline, name))
         return true;
     return binlog_name_parse(name, &number) && have_same_base(last->name, name) &&
-           number <= last->number + is_current;
+           (is_current || number <= last->number + 1);
 }
 
 static const struct timeline *timeline_meant(const struct store *store,

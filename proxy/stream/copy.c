@@ -212,8 +212,34 @@ static void mask_for_block_crc(uint8_t *event)
     save_u32(event, load_u32(event) ^ CRC32_RESIDUE);
 }
 
+/*
+ * Transactions that count on from one that was sent. They need no decision, and are noted together.
+ */
+struct run {
+    const uint8_t *opener; /* that one's GTID event, or NULL if the next must be decided anyway */
+    uint64_t count;
+    uint32_t last_time;
+};
+
+static void note_run(struct stream *stream, const struct run *run)
+{
+    const struct filter *filter = stream->filter;
+    uint64_t first = stream->last_gtid.number + 1;
+    stream->last_gtid.number += run->count;
+    stream->last_time = run->last_time;
+    if (filter)
+        gtid_set_add_range(filter->position, &stream->last_gtid, first);
+}
+
+static bool may_run_on(const struct stream *stream)
+{
+    const struct filter *filter = stream->filter;
+    return !stream->hold.may_send && !stream->file->timeline->kept &&
+           (!filter || filter->rules->sends_all_after(filter, &stream->last_gtid));
+}
+
 /* Frames the events that need no decision, and returns the first one that does. */
-static uint8_t *copy_plain(struct stream *stream, uint8_t *at, const uint8_t *end)
+static uint8_t *copy_plain(struct stream *stream, uint8_t *at, const uint8_t *end, struct run run)
 {
     static const bool needs_decision[256] = {
         [EVENT_ROTATE] = true,      [EVENT_MARIADB_GTID] = true,   [EVENT_MYSQL_GTID] = true,
@@ -231,9 +257,15 @@ static uint8_t *copy_plain(struct stream *stream, uint8_t *at, const uint8_t *en
     while (end - at >= EVENT_HEADER_SIZE) {
         uint32_t size = event_size(at);
         uint8_t type = event_type(at);
-        if (size > (size_t)(end - at) || needs_decision[type] ||
-            !is_sound(at, offset, has_checksums))
+        if (size > (size_t)(end - at) || !is_sound(at, offset, has_checksums))
             break;
+        if (needs_decision[type]) {
+            if (!run.opener || !event_gtid_follows(at, run.opener, run.count + 1) ||
+                (!run.count && !may_run_on(stream)))
+                break;
+            run.count++;
+            run.last_time = event_time(at);
+        }
         if (type != unwanted)
             to = frame_event(to, at, size, sequence++, prefix_size);
         mask_for_block_crc(at);
@@ -243,6 +275,8 @@ static uint8_t *copy_plain(struct stream *stream, uint8_t *at, const uint8_t *en
     framer->out->len = (size_t)(to - framer->out->data);
     framer->sequence = sequence;
     stream->offset = offset;
+    if (run.count)
+        note_run(stream, &run);
     return at;
 }
 
@@ -254,27 +288,41 @@ static void send_event(struct framer *framer, const uint8_t *event, uint32_t siz
         (size_t)(frame_event(to, event, size, framer->sequence++, framer->prefix_size) - to);
 }
 
+/* Not fatal to the replica, since the file may be fetched again. */
 void copy_report_damage(struct stream *stream, uint64_t offset, const char *cause)
 {
     struct error err;
-    if (offset == stream->request.offset && stream->is_start_file && offset > BINLOG_MAGIC_SIZE &&
-        stream->request.file[0]) {
-        error_set(&err, ERROR_BINLOG_FATAL,
-                  "no event starts at position %" PRIu64 " of %s; correct the replica's position",
-                  offset, stream->file->name);
-    } else {
-        /* Not fatal to the replica, since the file may be fetched again. */
-        error_set(&err, ERROR_UNKNOWN,
-                  "the relay's copy of %s is damaged at offset %" PRIu64
-                  ": %s; see binrelay verify",
-                  stream->file->name, offset, cause);
-        log_error("%s", err.message);
-        scrub_suspect(repair_scrub(stream->streams->relay->repair), stream->file);
-    }
+    error_set(&err, ERROR_UNKNOWN,
+              "the relay's copy of %s is damaged at offset %" PRIu64 ": %s; see binrelay verify",
+              stream->file->name, offset, cause);
+    log_error("%s", err.message);
+    stream->file->stumbled_at = offset;
+    scrub_suspect(repair_scrub(stream->streams->relay->repair), stream->file);
     stream_end(stream, &err);
 }
 
-/* The masked events' offset of the first whose checksum is wrong, or `size` if none is. */
+/*
+ * At the very offset that the client chose, nonsense is the client's mistake. But a replica that
+ * has met damage comes back exactly there, and so may one whose header knows its own place.
+ */
+static void report_bad_event(struct stream *stream, uint64_t offset, bool knows_its_place,
+                             const char *cause)
+{
+    const struct dump_request *request = &stream->request;
+    bool is_chosen =
+        offset == request->offset && stream->is_start_file && (!stream->filter || request->file[0]);
+    if (!is_chosen || knows_its_place || offset == stream->file->stumbled_at) {
+        copy_report_damage(stream, offset, cause);
+        return;
+    }
+    struct error err;
+    error_set(&err, ERROR_BINLOG_FATAL,
+              "no event starts at position %" PRIu64 " of %s; correct the replica's position",
+              offset, stream->file->name);
+    stream_end(stream, &err);
+}
+
+/* Where the first of these masked events with a wrong checksum starts, or `size`. */
 static size_t find_wrong_checksum(uint8_t *bytes, size_t size)
 {
     if (size == 0)
@@ -333,9 +381,10 @@ static enum action copy_whole_events(struct stream *stream, struct block block, 
 {
     const bool has_checksums = stream->file->header.has_checksums;
     uint8_t *at = block.bytes, *end = block.bytes + block.size;
+    struct run run = {0};
     while (stream->phase == PHASE_EVENTS) {
         if (!looks_at_all(stream))
-            at = copy_plain(stream, at, end);
+            at = copy_plain(stream, at, end, run);
         if (end - at < EVENT_HEADER_SIZE || event_size(at) > (size_t)(end - at) ||
             !is_sound(at, stream->offset, has_checksums))
             break;
@@ -345,6 +394,7 @@ static enum action copy_whole_events(struct stream *stream, struct block block, 
             return action;
         if (action == ACTION_SEND)
             send_event(&stream->framer, at, event.size);
+        run.opener = action == ACTION_SEND && event_is_gtid(event_type(at)) ? at : NULL;
         mask_for_block_crc(at);
         at += event.size;
         stream->offset += event.size;
@@ -389,14 +439,15 @@ enum wait copy_events(struct stream *stream, struct block block)
         stream->framer = before;
         before.out->len = framed_before;
         stream->phase = PHASE_EVENTS;
-        copy_report_damage(stream, start + good, "the event has a wrong checksum");
+        report_bad_event(stream, start + good, event_log_pos(block.bytes + good) != 0,
+                         "the event has a wrong checksum");
         return WAIT_NONE;
     }
     if (action == ACTION_SEND && !taken) {
         if (starts_large_event(stream, block))
             action = begin_large_event(stream, block, &err);
         else
-            copy_report_damage(stream, start, "the event has an impossible size");
+            report_bad_event(stream, start, false, "the event has an impossible size");
     }
     if (action == ACTION_FAIL)
         fail_at(stream, block.bytes + taken, block.size - taken, &err);

@@ -152,6 +152,14 @@ static enum wait admit_by_file(struct stream *stream)
     struct error err;
     struct start start;
     const struct dump_request *request = &stream->request;
+    uint32_t timelines = store_timeline_count(store_of(stream));
+    if (stream->waits_in_timeline && stream->waits_in_timeline != timelines) {
+        error_set(&err, ERROR_BINLOG_FATAL,
+                  "the relay has switched to another primary before it got to '%s':%" PRIu64
+                  "; replicate by GTID",
+                  request->file, request->offset);
+        return end_with(stream, &err);
+    }
     bool assumes_current = stream->streams->relay->config->replicas.assume_current_timeline;
     stream->standing =
         admission_find_file(store_of(stream), request, assumes_current, &start, &err);
@@ -163,11 +171,21 @@ static enum wait admit_by_file(struct stream *stream)
     if (stream->standing == STANDING_REFUSED || is_in_vain || request->stops_at_end ||
         request->timeline)
         return end_with(stream, &err);
-    if (!stream->asked_at_ms) {
+    if (!stream->waits_in_timeline) {
+        stream->waits_in_timeline = timelines;
         ask_primary(stream);
         stream->ask_until_ms = 0;
     }
     return WAIT_LOG;
+}
+
+/* By the current timeline alone, since earlier ones say nothing of how far its files have come. */
+static bool has_mirrored(const struct stream *stream, const struct gtid_set *executed)
+{
+    struct gtid_set *reach = timeline_reach(store_current(store_of(stream)));
+    bool covers = gtid_set_covers(reach, executed);
+    gtid_set_free(reach);
+    return covers;
 }
 
 void cursor_primary_seen(struct stream *stream)
@@ -177,7 +195,7 @@ void cursor_primary_seen(struct stream *stream)
     struct error err;
     struct primary_view view = view_since(stream, stream->asked_at_ms);
     if (stream->phase == PHASE_ADMIT) {
-        if (view.is_known && gtid_set_covers(store_executed(store_of(stream)), view.executed))
+        if (view.is_known && has_mirrored(stream, view.executed))
             stream->times_caught_up++;
         /* After a failure it is the deadline that goes on, or the question would be asked in a
          * loop. */

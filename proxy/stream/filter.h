@@ -53,6 +53,9 @@ struct filter_rules {
     bool (*has_seen_restart)(const struct filter *filter, bool had_first_txn);
 
     enum verdict (*take)(struct filter *filter, const struct txn_opening *txn, struct error *err);
+    /* Whether `take` would send every higher number of this source, and only add it to `position`.
+     */
+    bool (*sends_all_after)(const struct filter *filter, const struct gtid *gtid);
     /* Whether `take` would drop all of these and note nothing, and if so to pass them at once. */
     bool (*can_pass)(const struct filter *filter, const struct gtid_set *gtids);
     void (*pass)(struct filter *filter, const struct gtid_set *gtids);

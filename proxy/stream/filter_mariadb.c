@@ -318,6 +318,11 @@ static enum verdict take(struct filter *filter, const struct txn_opening *txn, s
     return verdict;
 }
 
+static bool sends_all_after(const struct filter *filter, const struct gtid *gtid UNUSED)
+{
+    return !self(filter)->start.unreached && !filter->request->until;
+}
+
 static bool may_reach(const struct gtid_range *entry, const struct target *target)
 {
     return entry->highest >= target->number &&
@@ -350,6 +355,7 @@ const struct filter_rules mariadb_filter_rules = {
     .enter = enter,
     .has_seen_restart = has_seen_restart,
     .take = take,
+    .sends_all_after = sends_all_after,
     .can_pass = can_pass,
     .pass = pass,
     .resumes_by_count = true,

@@ -75,6 +75,13 @@ static enum verdict take(struct filter *filter, const struct txn_opening *txn, s
     return VERDICT_SEND;
 }
 
+static bool sends_all_after(const struct filter *filter, const struct gtid *gtid)
+{
+    struct gtid highest = *gtid;
+    highest.number = GTID_MYSQL_MAX_NUMBER;
+    return !gtid_set_has_any(filter->position, &highest, gtid->number + 1);
+}
+
 static bool can_pass(const struct filter *filter, const struct gtid_set *gtids)
 {
     return gtid_set_covers(filter->position, gtids);
@@ -88,6 +95,7 @@ const struct filter_rules mysql_filter_rules = {
     .can_start_in = can_start_in,
     .has_seen_restart = has_seen_restart,
     .take = take,
+    .sends_all_after = sends_all_after,
     .can_pass = can_pass,
     .reports_drops = true,
 };

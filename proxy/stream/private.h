@@ -82,6 +82,7 @@ struct stream {
     /* Admission. */
     enum standing standing;
     uint64_t asked_at_ms, ask_until_ms; /* 0 unless it waits for the primary's word */
+    uint32_t waits_in_timeline;         /* for a file and position to come; else 0 */
     unsigned times_caught_up;           /* with the primary, while the asked position stayed away */
 
     /* The transaction at the cursor. It is tracked only while its end matters. */

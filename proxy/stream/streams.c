@@ -43,7 +43,8 @@ void stream_set_wait(struct stream *stream, enum wait wait)
     stream->queue = queue;
     if (queue)
         TAILQ_INSERT_TAIL(queue, stream, queue_link);
-    streams->following_count += queue == &streams->following;
+    if (wait == WAIT_LOG)
+        streams->following_count++;
     if (queue == &streams->ready && !streams->is_runner_due) {
         streams->is_runner_due = true;
         event_active(streams->runner, EV_TIMEOUT, 0);

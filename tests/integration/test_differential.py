@@ -156,7 +156,8 @@ class Requests:
         else:
             name = self.random.choice(list(self.files)) if self.chance(0.15) else ""
             arguments.update(gtids=self.mysql_position(), name=name)
-        return {"client": {"variables": variables, "semi_sync": self.is_mariadb and self.chance(0.1)},
+        semi_sync = self.is_mariadb and self.chance(0.1)
+        return {"client": {"variables": variables, "semi_sync": semi_sync},
                 "statements": statements,
                 "call": ("request_gtid" if by_gtid else "request_file", arguments)}
 

@@ -27,8 +27,9 @@ class Blackouts:
         self.load = start_acknowledged_load(lab, primary)
 
     def die_at_call(self, calls_from_now):
-        self.disk.control.kill_at = self.disk.control.calls + calls_from_now
-        wait_until(lambda: not self.relay.running or self.disk.control.calls > self.disk.control.kill_at)
+        control = self.disk.control
+        control.kill_at = control.calls + calls_from_now
+        wait_until(lambda: not self.relay.running or control.calls > control.kill_at)
         if self.relay.running:  # that call was made while its number was being set
             self.relay.process.kill()
         assert self.relay.wait_for_exit() == -signal.SIGKILL

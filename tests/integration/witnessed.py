@@ -38,7 +38,7 @@ def newest_acknowledged(load):
 
 
 def assert_nothing_lost(lab, primary, relay, replica=None):
-    """The files equal the primary's, the index answers as the primary's scan, the replica agrees."""
+    """The files equal the primary's, the index answers as a scan does, the replica agrees."""
     relay.wait_caught_up(primary)
     names = wait_until(lambda: relay.binlog_names() == list(relay.stored_files())
                        and relay.binlog_names(), "purges to finish")
@@ -51,9 +51,9 @@ def assert_nothing_lost(lab, primary, relay, replica=None):
     for name in relay.binlog_names()[-3:]:
         gtids = [event for event in read_binlog(primary.binlog_dir / name) if event.gtid]
         for event in gtids[::max(1, len(gtids) // 4)]:
-            located = relay.rows("LOCATE GTID %s", event.gtid)
-            assert located and (located[0]["Timeline"] < int(relay.binlog_dir.name)
-                                or (located[0]["File"], located[0]["Position"]) == (name, event.offset))
+            found = relay.row("LOCATE GTID %s", event.gtid)
+            is_in_overlap = found["Timeline"] < int(relay.binlog_dir.name)
+            assert is_in_overlap or (found["File"], found["Position"]) == (name, event.offset)
     verified = binrelay("verify", relay.data_dir)
     assert verified.returncode == 0, verified.stdout + verified.stderr
 
