@@ -5,6 +5,8 @@
 #include "common/mem.h"
 #include "index/log_reader.h"
 
+#include <assert.h>
+
 #define REPLAY_SLICE (2 * MIB)
 
 /* How the tracker learns of what no transaction tells it. */
@@ -109,6 +111,7 @@ static void mysql_check_uuid(struct gap_feed *feed, struct sequence *sequence,
         gap_mark_group(feed->tracker, sequence, now_ms);
 
     const struct timeline *current = store_current(feed->store);
+    assert(current); /* the transaction came from a timeline */
     know_uuid(feed, current->origin.uuid);
     if (feed->progress.surveyed_timeline == current->number && !know_uuid(feed, gtid->uuid))
         gap_add_finding(feed->tracker, sequence, FINDING_UNKNOWN_UUID, gtid, now_ms);

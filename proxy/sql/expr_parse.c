@@ -83,7 +83,7 @@ static struct expr *too_deep(struct statement *statement, struct error *err)
 
 static struct expr *unexpected(struct statement *statement, struct error *err)
 {
-    UNUSED bool always_false = fail_syntax(statement, err);
+    error_set_syntax(statement, err);
     return NULL;
 }
 

@@ -28,7 +28,7 @@ static void note_expected(struct statement *statement, size_t at, const char *wh
     buf_printf(&statement->expected, "%s\n", what);
 }
 
-bool fail_syntax(struct statement *statement, struct error *err)
+void error_set_syntax(struct statement *statement, struct error *err)
 {
     if (statement->expected_at < statement->at || statement->expected.len == 0)
         note_expected(statement, statement->at, "something else");
@@ -53,7 +53,6 @@ bool fail_syntax(struct statement *statement, struct error *err)
                    statement->text + found->start);
     syntax_error(err, statement->text, found->start, "%s", buf_text(&cause));
     buf_free(&cause);
-    return false;
 }
 
 /* What follows the prefix, if that is the whole word or its part before an underscore. */

@@ -139,7 +139,7 @@ bool statement_dispatch(struct statement *statement, struct error *err)
         }
     }
     if (!chosen) {
-        UNUSED bool always_false = fail_syntax(statement, err);
+        error_set_syntax(statement, err);
         return fail_wrap(err, "The relay has no such statement (see SHOW HELP)");
     }
     statement->words_start = statement->at;

@@ -86,8 +86,9 @@ MUST_CHECK bool expect_value(struct statement *statement, const char *what, cons
 MUST_CHECK bool expect_end(struct statement *statement, struct error *err);
 /* In place of expect_end before a listing: [LIKE 'first column' | WHERE ...] [LIMIT [n,] n]. */
 MUST_CHECK bool expect_filter(struct statement *statement, struct error *err);
-/* The syntax error for when every accept_ call has said no. Always false. */
-MUST_CHECK bool fail_syntax(struct statement *statement, struct error *err);
+/* The syntax error for when every accept_ call has said no, and its form like `fail`. */
+void error_set_syntax(struct statement *statement, struct error *err);
+#define fail_syntax(statement, err) (error_set_syntax(statement, err), false)
 
 /* Answering with rows. A row is complete once it has a cell for each column. Cells are copied. */
 
