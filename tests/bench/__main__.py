@@ -7,6 +7,7 @@ import os
 import re
 import resource
 import sys
+import time
 import traceback
 from pathlib import Path
 
@@ -29,7 +30,7 @@ def parse_arguments():
     parser.add_argument("--only", action="append", choices=NAMES)
     parser.add_argument("--flavour", action="append", choices=FLAVOURS)
     parser.add_argument("--size", type=size, default=GB)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     return parser.parse_args()
 
 
@@ -39,6 +40,7 @@ def machine():
 
 
 def run_one(name, module, flavour, arguments):
+    began = time.monotonic()
     with Lab(flavour) as lab:
         bench = Bench(lab, arguments.build, arguments.size, arguments.rounds)
         module.run(bench)
@@ -47,7 +49,7 @@ def run_one(name, module, flavour, arguments):
     (results / f"{name}-{flavour}.json").write_text(json.dumps({
         "benchmark": name, "flavour": flavour, "version": installation(flavour).version,
         "machine": machine(), "size": arguments.size, "rounds": arguments.rounds,
-        "figures": bench.figures}, indent=2) + "\n")
+        "seconds": round(time.monotonic() - began), "figures": bench.figures}, indent=2) + "\n")
 
 
 def main():

@@ -11,7 +11,7 @@ from diffing import Site
 from harness import HOST, PASSWORD, Missing, run as run_program, spawn
 
 from .bench_memory import peak_heap_during
-from .frame import LONG_WAIT, MiB, cpu_seconds_during
+from .frame import LONG_WAIT, MiB, cpu_seconds_during, quantile_bound
 
 VERSIONS = {"mysql": "8.0.33"}  # pt-table-checksum fails on later ones
 ROW_BYTES_IN_MEMORY = 280
@@ -104,8 +104,7 @@ def measure_under_writes(bench, site, rows):
     if holds:
         bench.report("hold time, mean", "s", site.metric("diff_hold_seconds_sum") / holds)
         buckets = site.metrics("diff_hold_seconds_bucket")
-        wide_enough = [name for name, count in buckets.items() if count >= 0.99 * holds]
-        bench.report("hold time, p99 is at most", "s", float(wide_enough[0].split('"')[1]))
+        bench.report("hold time, p99 is at most", "s", quantile_bound(buckets, 0.99))
 
 
 def enlarge(site, rows):

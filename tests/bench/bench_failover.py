@@ -4,13 +4,13 @@ import statistics
 import time
 
 from failover_steps import WITNESS, promote, semi_sync_status, wait_for_witnesses
-from harness import HOST, run as run_command, wait_until
+from harness import HOST, wait_until
 
 from .big_log import CREATE_TABLES
 from .frame import GB, LONG_WAIT
+from .writers import INSERT, commits_per_second
 
 COMMITS = {1: 4000, 16: 16000}  # by the number of writers, at full size
-INSERT = "INSERT INTO app.t (n, body) VALUES (1, 'x')"
 
 
 class RelayWitness:
@@ -43,20 +43,17 @@ class ReplicaWitness:
         self.server.sql("STOP REPLICA")
 
 
-def commits_per_second(bench, primary, witness, writers):
+def witnessed_commits(bench, primary, witness, writers):
     witness.start(primary)
     wait_for_witnesses(primary)
     primary.sql(INSERT)  # returns once the witness has caught up
     commits = bench.scaled(COMMITS[writers], least=50 * writers)
     unacknowledged = semi_sync_status(primary, "no_tx")
-    began = time.monotonic()
-    run_command([*primary.client_command("slap"), "--create-schema=app", f"--query={INSERT}",
-                 f"--concurrency={writers}", f"--number-of-queries={commits}"], timeout=LONG_WAIT)
-    elapsed = time.monotonic() - began
+    rate = commits_per_second(primary, commits, writers)
     assert semi_sync_status(primary, "no_tx") == unacknowledged
     witness.stop()
     primary.drop_connections(dumps_only=True)
-    return commits / elapsed
+    return rate
 
 
 def compare_witnesses(bench):
@@ -66,7 +63,7 @@ def compare_witnesses(bench):
     witnesses = RelayWitness(bench.lab, primary), ReplicaWitness(bench.lab, primary)
     for writers in COMMITS:
         figures = bench.medians(
-            lambda witness: commits_per_second(bench, primary, witness, writers), *witnesses)
+            lambda witness: witnessed_commits(bench, primary, witness, writers), *witnesses)
         bench.report(f"Semi-sync commits, {writers} writer{'s' * (writers > 1)}", "/s", *figures,
                      against="replica", higher_is_better=True, times=1)
 

@@ -2,7 +2,6 @@
 
 import mmap
 import shutil
-import statistics
 import struct
 import time
 import zlib
@@ -10,13 +9,13 @@ import zlib
 from harness import Type
 from harness.events import HEADER, MAGIC
 
-from .bench_index_size import space_used
-from .frame import LONG_WAIT
+from .bench_index_size import index_percentage
+from .big_log import FIRST_FILE
+from .frame import LONG_WAIT, PLAIN_LINK
 
 GAPS = 100_000
 # A MySQL server walks a source's intervals as a list, and could not start with them all in one.
 SOURCES = 100
-FIRST_FILE = "bin.000001"
 
 
 def renumber(log, count, step):
@@ -49,8 +48,8 @@ def primary_with_jumps(bench, gaps, step):
 
 
 def ingest(bench, primary):
-    """Seconds, CPU seconds, open gaps, and the index's share of the log."""
-    relay = bench.lab.relay(primary)
+    """Seconds, CPU seconds, open gaps, and the index's percentage of the log."""
+    relay = bench.lab.relay(primary, PLAIN_LINK)
     began = time.monotonic()
     last_file = relay.binlog_folder(1) / primary.binlog_position()[0]
     while not last_file.exists():
@@ -58,8 +57,7 @@ def ingest(bench, primary):
         time.sleep(0.002)
     seconds, cpu_seconds = time.monotonic() - began, relay.cpu_seconds()
     open_gaps = sum(row["Open_Gaps"] for row in relay.rows("SHOW SEQUENCES"))
-    relay.stop()
-    share = space_used(relay.data_dir / "index") / space_used(relay.data_dir / "binlog")
+    share = index_percentage(relay)
     shutil.rmtree(relay.data_dir)
     return seconds, cpu_seconds, open_gaps, share
 
@@ -67,12 +65,10 @@ def ingest(bench, primary):
 def run(bench):
     gaps = bench.scaled(GAPS)
     primaries = [primary_with_jumps(bench, gaps, step) for step in (1, 2, 10**15)]
-    rounds = [[ingest(bench, primary) for primary in primaries] for _ in range(bench.rounds)]
-    none, narrow, wide = ([statistics.median(figure) for figure in zip(*runs)]
-                          for runs in zip(*rounds))
-    assert narrow[2] - none[2] == wide[2] - none[2] == gaps, rounds
+    none, narrow, wide = bench.medians(lambda primary: ingest(bench, primary), *primaries)
+    assert narrow[2] - none[2] == wide[2] - none[2] == gaps, (none, narrow, wide)
 
     bench.report(f"ingest with {gaps:,} open gaps", "s", narrow[0], none[0], against="none",
                  times=0.91)
-    bench.report("index with those gaps, share of the log", "%", 100 * narrow[3], limit=1)
+    bench.report("index with those gaps, share of the log", "%", narrow[3], limit=1)
     bench.report("ingest CPU with jumps of 10^15", "s", wide[1], narrow[1], against="jumps of 2")

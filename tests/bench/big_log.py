@@ -8,6 +8,9 @@ from harness import Lab, cached_folder, installation
 from harness.server import CREATE_TABLE
 
 TRANSACTION_BYTES = 333  # three million to a gigabyte
+LARGE_TRANSACTION_BYTES = 100_000
+MANY_SOURCES = 100
+FIRST_FILE = "bin.000001"
 MARKS = 1000
 TAIL_TRANSACTIONS = 10
 
@@ -31,14 +34,17 @@ CHOOSE_SOURCE = {
 class BigLog:
     """About `size` bytes of single-row inserts from `sources` domains or uuids, in the cache.
 
-    Up to 1 GiB they lie in bin.000001. `marks` holds GTID positions spread evenly over them,
+    Up to 1 GiB they lie in one file, `path`. `marks` holds GTID positions spread evenly over them,
     `near_end` one that ten transactions follow, and `transactions` and `size` the true totals.
     """
+
+    after_near_end = TAIL_TRANSACTIONS
 
     def __init__(self, flavour, size, transaction_bytes=TRANSACTION_BYTES, sources=1):
         recipe = (size, transaction_bytes, sources)
         name = "-".join(map(str, ["binlog", flavour, installation(flavour).version, *recipe]))
         self.folder = cached_folder(name, lambda folder: _write(folder, flavour, *recipe))
+        self.path = self.folder / "data" / FIRST_FILE
         facts = json.loads((self.folder / "facts.json").read_text())
         self.marks, self.near_end = facts["marks"], facts["marks"][-1]
         self.transactions, self.size = facts["transactions"], facts["size"]
@@ -47,12 +53,16 @@ class BigLog:
         """A running Server whose history this is. It takes further writes, but has no old rows."""
         server = lab.server(*options, in_memory=False, start=False)
         for path in (self.folder / "data").iterdir():
-            _link_or_copy(path, server.data_dir / path.name)
-        server.start().sql(f"SET sql_log_bin = 0; {CREATE_TABLES}; SET sql_log_bin = 1")
-        return server
+            link_or_copy(path, server.data_dir / path.name)
+        return start_with_tables(server)
 
 
-def _link_or_copy(source, target):
+def start_with_tables(server):
+    server.start().sql(f"SET sql_log_bin = 0; {CREATE_TABLES}; SET sql_log_bin = 1")
+    return server
+
+
+def link_or_copy(source, target):
     if source.suffix[1:].isdigit():  # no server changes a closed binlog
         try:
             return os.link(source, target)

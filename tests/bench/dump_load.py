@@ -18,6 +18,7 @@ class DumpLoad:
 
     login_time       for all clients, one after the other
     first_commits    for each client that saw one, the time from its request to its first commit
+    until_all_began  from the first request to the last of those
     elapsed          from the first request to the last byte
     bytes, commits   summed over the clients
     commit_times     with `commits`, the time.monotonic() at which each reached the first client
@@ -50,6 +51,8 @@ class DumpLoad:
         self.commit_times = [time / 1e9 for time in result.get("commit_times", [])]
         self.first_commits = [(client["first_commit_at"] - client["requested_at"]) / 1e9
                               for client in clients if client["commits"]]
+        self.until_all_began = (max(client["first_commit_at"] for client in clients)
+                                - clients[0]["requested_at"]) / 1e9
         self.elapsed = (max(client["done_at"] for client in clients)
                         - clients[0]["requested_at"]) / 1e9
         self.bytes = sum(client["bytes"] for client in clients)

@@ -8,6 +8,8 @@ from .dump_load import DumpLoad
 GB = 10**9
 MiB = 2**20
 LONG_WAIT = 1800  # seconds; for a step whose time grows with the size
+# Only MySQL offers TLS unasked, and the baselines go without it.
+PLAIN_LINK = {"primary.tls.mode": "disabled"}
 
 
 class Bench:
@@ -35,16 +37,20 @@ class Bench:
 
     def mirror(self, primary, settings=None):
         """A relay that has all of `primary`."""
-        return self.lab.relay(primary, settings).wait_caught_up(primary, LONG_WAIT)
+        relay = self.lab.relay(primary, {**PLAIN_LINK, **(settings or {})})
+        return relay.wait_caught_up(primary, LONG_WAIT)
 
     def dump_load(self, source, positions, **options):
         """A DumpLoad that is ready to start."""
         return self.lab.own(DumpLoad(self.build / "bench/dump_load", source, positions, **options))
 
     def medians(self, measure, *subjects):
-        """The median of `measure(subject)` for each subject. They take turns, to share noise."""
+        """The median of `measure(subject)` for each subject. They take turns, to share noise.
+
+        A measure that gives a tuple of figures gets a median of each.
+        """
         rounds = [[measure(subject) for subject in subjects] for _ in range(self.rounds)]
-        return [statistics.median(values) for values in zip(*rounds)]
+        return [_median(values) for values in zip(*rounds)]
 
     def report(self, name, unit, value, baseline=None, against="primary", higher_is_better=False,
                times=None, limit=None):
@@ -61,15 +67,16 @@ class Bench:
         elif limit is not None:
             goal = f"{'at least' if higher_is_better else 'at most'} {_quantity(limit, unit)}"
             met = value >= limit if higher_is_better else value <= limit
+        text = [_quantity(value, unit),
+                "" if baseline is None else f"{against} {_quantity(baseline, unit)}",
+                "" if ratio is None else f"{_number(ratio)}x"]
         self.figures.append({"name": name, "unit": unit, "value": value, "baseline": baseline,
                              "against": against if baseline is not None else None,
-                             "times_better": ratio, "goal": goal, "met": met})
+                             "times_better": ratio, "goal": goal, "met": met, "text": text})
 
-        beside = "" if baseline is None else f"{against} {_quantity(baseline, unit)}"
-        better = "" if ratio is None else f"{_number(ratio)}x"
         verdict = "" if goal is None else f"goal {goal}: {'met' if met else 'MISSED'}"
-        print(f"  {self.flavour:8}{name:46}{_quantity(value, unit):>12}   {beside:24}{better:>8}"
-              f"   {verdict}".rstrip(), flush=True)
+        print(f"  {self.flavour:8}{name:48}{text[0]:>12}   {text[1]:28}{text[2]:>8}   {verdict}"
+              .rstrip(), flush=True)
 
 
 def cpu_seconds_during(daemon, action):
@@ -77,6 +84,18 @@ def cpu_seconds_during(daemon, action):
     before = daemon.cpu_seconds()
     result = action()
     return daemon.cpu_seconds() - before, result
+
+
+def quantile_bound(buckets, share):
+    """The lowest bound of a histogram's `{label: count}` that has that share of it at or below."""
+    return min(float(label.split('"')[1]) for label, count in buckets.items()
+               if count >= share * max(buckets.values()))
+
+
+def _median(values):
+    if isinstance(values[0], tuple):
+        return tuple(map(statistics.median, zip(*values)))
+    return statistics.median(values)
 
 
 def _number(value):
@@ -88,4 +107,4 @@ def _quantity(value, unit):
                 "B": [(2**30, "GiB"), (MiB, "MiB"), (2**10, "KiB"), (1, "B")]}
     steps = prefixed.get(unit, [(1, unit)])
     step, name = next((step for step in steps if abs(value) >= step[0]), steps[-1])
-    return f"{_number(value / step)} {name}"
+    return f"{_number(value / step)} {name}".rstrip()
