@@ -11,12 +11,19 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
-/* One read of this size is a turn's budget. It stays in the processor's cache until it is stored.
- */
+/* One read of this size is a turn's budget. It stays in the processor's cache until stored. */
 #define BLOCK_SIZE (256 * KIB)
 #define OUTPUT_MAX (64 * KIB)
 /* Allowed on top of two heartbeats, for a primary that is merely busy. */
 #define SILENCE_MARGIN_MS 1000
+
+/*
+ * A primary that is catching the relay up sends small pieces without a pause, and waking for each
+ * costs more than its bytes do. Above this rate, far over that of live commits, they may gather.
+ */
+#define FLOOD_BYTES (512 * KIB)
+#define FLOOD_WINDOW_MS 16
+#define GATHER_MS 1
 
 #define DUMP_NON_BLOCKING 0x01
 #define DUMP_MARIADB_ANNOTATE 0x02
@@ -36,6 +43,10 @@ struct dump {
     struct channel channel;
     struct event *readable, *writable, *again, *deadline;
     uint64_t heard_at_ms, patience_ms, streaming_patience_ms;
+
+    uint64_t window_began_ms;
+    size_t window_bytes;
+    bool was_flooded, is_gathering;
 
     struct buf registration, command, output;
     struct splitter splitter;
@@ -227,6 +238,18 @@ static void deliver(struct dump *dump)
     }
 }
 
+static bool should_gather(struct dump *dump, size_t just_read)
+{
+    uint64_t age_ms = dump->heard_at_ms - dump->window_began_ms;
+    if (age_ms >= FLOOD_WINDOW_MS) {
+        dump->was_flooded = dump->window_bytes / age_ms >= FLOOD_BYTES / FLOOD_WINDOW_MS;
+        dump->window_began_ms = dump->heard_at_ms;
+        dump->window_bytes = 0;
+    }
+    dump->window_bytes += just_read;
+    return dump->was_flooded && just_read < BLOCK_SIZE / 2 && !dump->splitter.is_semi_sync;
+}
+
 static void read_block(struct dump *dump)
 {
     size_t held = (size_t)(dump->input.end - dump->input.at), moved;
@@ -239,6 +262,18 @@ static void read_block(struct dump *dump)
         dump->heard_at_ms = steady_ms();
     else if (status != CHANNEL_AGAIN)
         end_as_lost(dump, &err);
+    dump->is_gathering = status == CHANNEL_OK && should_gather(dump, moved);
+}
+
+static void await_more(struct dump *dump)
+{
+    bool has_pending = channel_has_pending(&dump->channel);
+    if (dump->is_gathering)
+        event_del(dump->readable);
+    else if (!event_pending(dump->readable, EV_READ, NULL))
+        event_add(dump->readable, NULL);
+    if (has_pending || dump->is_gathering)
+        timer_start(dump->again, has_pending ? 0 : GATHER_MS);
 }
 
 static void take_turn(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
@@ -255,8 +290,8 @@ static void take_turn(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
 
     if (dump->is_closed)
         dump_close(dump);
-    else if (dump->state == DUMP_STREAMING && channel_has_pending(&dump->channel))
-        timer_start(dump->again, 0);
+    else if (dump->state == DUMP_STREAMING)
+        await_more(dump);
 }
 
 static void on_set_up(void *arg, const struct error *failure)

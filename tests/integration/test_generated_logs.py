@@ -97,6 +97,7 @@ def cross_four_gib(lab):
     return first, second, log, starts
 
 
+@pytest.mark.torture
 def test_a_file_may_pass_four_gib(flavour, lab):
     _, relay, log, starts = cross_four_gib(lab)
     dump = lab.dump(relay, heartbeat=0.05).request_gtid(f"0-1-{log.count - 2}", follow=True)
