@@ -166,6 +166,10 @@ static enum split_status explain(const struct splitter *splitter, const struct p
     else if (event && !is_in_place(splitter, event))
         error_set(err, 0, "the event at %s:%" PRIu64 " has %" PRIu32 " bytes but ends at %" PRIu32,
                   splitter->name, splitter->offset, event_size(event), event_log_pos(event));
+    else if (packet->size == PACKET_PAYLOAD_MAX &&
+             event_size(packet->payload + prefix_size(splitter)) > EVENT_SIZE_MAX)
+        error_set(err, 0, "the event at %s:%" PRIu64 " is larger than the limit of %zu bytes",
+                  splitter->name, splitter->offset, (size_t)EVENT_SIZE_MAX);
     else
         error_set(err, 0, "a malformed packet of %zu bytes came at %s:%" PRIu64, packet->size,
                   splitter->name, splitter->offset);
