@@ -65,6 +65,16 @@ static void an_oversized_opening_set_is_refused_by_its_header(void **state UNUSE
     maker_free(&maker);
 }
 
+static void a_file_name_has_at_most_255_bytes(void **state UNUSED)
+{
+    char name[257];
+    memset(name, 'b', 254);
+    memcpy(name + 254, ".1", sizeof ".1");
+    uint32_t number;
+    assert_true(binlog_name_parse(name + 1, &number));
+    assert_false(binlog_name_parse(name, &number));
+}
+
 static void sequences_past_10000_are_not_tracked(void **state UNUSED)
 {
     struct gap_tracker *tracker = gap_tracker_new(1, (struct gap_listener){0});
@@ -83,6 +93,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_oversized_event_is_refused_by_its_header),
         cmocka_unit_test(an_oversized_opening_set_is_refused_by_its_header),
+        cmocka_unit_test(a_file_name_has_at_most_255_bytes),
         cmocka_unit_test(sequences_past_10000_are_not_tracked),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
