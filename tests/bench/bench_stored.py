@@ -46,7 +46,7 @@ def run(bench):
     relay.configure({"primary.address": primary.address})
     relay.start()
 
-    last = relay.binlog_folder(1) / history.paths[-1].name
+    last = relay.binlog_folder(2) / history.paths[-1].name  # adopted files are a timeline apart
     times = [restart_time(relay, last, log.size * kill // (bench.rounds + 1))
              for kill in range(1, bench.rounds + 1)]
     bench.report(f"restart after a kill, {stored} stored", "s", statistics.median(times), limit=1)
