@@ -44,5 +44,6 @@ def run(bench):
 
     buckets = site.metrics("loop_turn_seconds_bucket")
     bench.report("turns", "", site.metric("loop_turn_seconds_count"))
-    bench.report("CPU of a turn, p99.9 is at most", "s", quantile_bound(buckets, 0.999), limit=0.005)
+    bench.report("CPU of a turn, p99.9 is at most", "s", quantile_bound(buckets, 0.999),
+                 limit=0.005)
     bench.report("CPU of the longest turn", "s", site.metric("loop_longest_turn_seconds"))

@@ -85,7 +85,8 @@ def chart(results):
         parts.append(text(10, y + bar + 4, label))
         for flavour, figure in figures.items():
             start, end = sorted((x_of(1), x_of(figure["times_better"])))
-            parts += [f'<path d="M{start} {y}H{end}v{bar}H{start}z" fill="{FLAVOURS[flavour][1]}"/>',
+            colour = FLAVOURS[flavour][1]
+            parts += [f'<path d="M{start} {y}H{end}v{bar}H{start}z" fill="{colour}"/>',
                       text(end + 4, y + bar - 2, figure["text"][-1], 'font-size="11"')]
             y += bar + 1
     return "\n".join([*parts, "</svg>\n"])
