@@ -37,6 +37,7 @@ static const struct dialect dialects[FLAVOUR_COUNT] = {
             .io_running_column = "Slave_IO_Running",
             .sql_running_column = "Slave_SQL_Running",
             .snapshot_position = "SHOW STATUS LIKE 'Binlog_snapshot_%'",
+            .prepared = "XA RECOVER",
             .wait_function = "MASTER_GTID_WAIT",
             .applied = "SELECT @@global.gtid_slave_pos",
             .stands_at = mariadb_stands_at,

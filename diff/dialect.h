@@ -14,6 +14,8 @@ struct dialect {
      * between what had been applied before it was opened and the binlog's end afterwards.
      */
     const char *snapshot_position;
+    /* NULL, or what lists XA transactions, whose commit that position may name before it shows. */
+    const char *prepared;
     const char *wait_function; /* takes GTIDs and seconds, and gives 0 once they are applied */
     const char *applied;       /* selects the GTIDs that replication has applied */
     /* Whether a replica is at `gate` and not beyond it, where the relay has come to `known`. */

@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/mem.h"
+#include "diff/chunk.h"
 
 #include <event2/event.h>
 #include <stdio.h>
@@ -10,6 +11,8 @@
 #define LOG_PAUSES_EVERY_MS 300000
 #define WAIT_SLICE_MS 1000
 #define RELAY_WAIT_MS 10000
+#define XA_COMMIT_MS 500 /* one that is listed for longer is only prepared */
+#define XA_LIST_BYTES_MAX MIB
 
 struct pace {
     struct link *link;
@@ -26,6 +29,13 @@ struct pace {
     struct window_scan *scan;
     window_fn *on_window;
     void *window_arg;
+
+    /* Each is marked with the number of lists in a row that have named it. */
+    struct chunk prepared;
+    struct buf xid;
+    uint32_t lists;
+    size_t still_prepared;
+    uint64_t first_listed_ms;
 
     struct gtid_set *awaited;
     struct log_position awaited_at, target_reached;
@@ -218,6 +228,51 @@ void pace_await_target(struct pace *pace, step_fn *done, void *arg)
     await_replicas(pace, &pace->link->target);
 }
 
+/* Waiting for XA commits. One stays listed as prepared until it is visible. */
+
+static void list_prepared(void *arg);
+
+static void on_prepared_row(void *arg, const struct sql_row *row)
+{
+    struct pace *pace = arg;
+    pace->xid.len = 0;
+    row_encode(&pace->xid, row, row->count);
+    struct chunk_row *known = chunk_find(&pace->prepared, slice_of(&pace->xid));
+    if (!known && pace->lists == 0 && pace->prepared.bytes.len < XA_LIST_BYTES_MAX)
+        known = chunk_add(&pace->prepared, row, row->count);
+    if (known && known->mark == pace->lists) {
+        known->mark++;
+        pace->still_prepared++;
+    }
+}
+
+static void on_prepared_listed(void *arg)
+{
+    struct pace *pace = arg;
+    pace->lists++;
+    if (pace->still_prepared && steady_ms() - pace->first_listed_ms < XA_COMMIT_MS)
+        sleep_then(pace, 1, list_prepared);
+    else
+        finish(pace);
+}
+
+static void list_prepared(void *arg)
+{
+    struct pace *pace = arg;
+    pace->still_prepared = 0;
+    server_stream(&pace->link->source, xstrdup(pace->link->dialect->prepared), on_prepared_row,
+                  on_prepared_listed, pace);
+}
+
+void pace_await_xa(struct pace *pace, step_fn *done, void *arg)
+{
+    begin(pace, done, arg);
+    chunk_clear(&pace->prepared);
+    pace->lists = 0;
+    pace->first_listed_ms = steady_ms();
+    list_prepared(pace);
+}
+
 /* Waiting for the relay. */
 
 static void on_window(void *arg, struct window window, const struct error *failure)
@@ -307,6 +362,8 @@ void pace_free(struct pace *pace)
     end_pause(pace);
     window_cancel(pace->scan);
     gtid_set_free(pace->awaited);
+    chunk_free(&pace->prepared);
+    buf_free(&pace->xid);
     event_free(pace->timer);
     free(pace);
 }

@@ -16,6 +16,8 @@ void pace_throttle(struct pace *pace, uint64_t rows, step_fn *done, void *arg);
 void pace_await_target(struct pace *pace, step_fn *done, void *arg);
 /* Until the relay holds all that the source has written by now, and both sides have applied it. */
 void pace_catch_up(struct pace *pace, step_fn *done, void *arg);
+/* Until the source, a primary, shows every XA commit that it has logged by now. */
+void pace_await_xa(struct pace *pace, step_fn *done, void *arg);
 
 /*
  * Until the relay has read that window. A `to` of all zero stands for the end of the primary's

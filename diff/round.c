@@ -3,7 +3,9 @@
  * sides are made to reach it before they are read. What follows depends on what can be held.
  *
  * Held, the source is a MariaDB primary. Its snapshot has an exact position. The target's stream is
- * let through up to there, and the target opens its own snapshot.
+ * let through up to there, and the target opens its own snapshot. But the position may name an XA
+ * commit that the snapshot does not show yet. So those before the mark are waited for, and a window
+ * that holds one is stepped through as on MySQL.
  *
  * Held, the source is a MySQL primary. Its snapshot lies somewhere between the mark and the end of
  * its binlog just afterwards (gtid_executed is no upper bound: it trails what is visible). The
@@ -325,6 +327,15 @@ static void await_target(struct round *round)
                     round);
 }
 
+static bool is_exact(const struct round *round)
+{
+    for (size_t i = 0; i < round->window.count; i++) {
+        if (round->window.txns[i].ends_xa || round->window.txns[i].is_ddl)
+            return false;
+    }
+    return round->link->dialect->snapshot_position != NULL;
+}
+
 static void on_held_window(void *arg, struct window window, const struct error *failure)
 {
     struct round *round = arg;
@@ -334,7 +345,7 @@ static void on_held_window(void *arg, struct window window, const struct error *
         return;
     }
     uint64_t steps = 0;
-    if (round->link->dialect->snapshot_position) {
+    if (is_exact(round)) {
         round->last_step = window.count;
         let_through(round, window.count);
     }
@@ -450,7 +461,7 @@ static void begin_try(void *arg)
     if (status == HOLD_BUSY) /* for no longer than another diff's max_hold */
         end_try(round);
     else if (link->source.is_primary && link->dialect->snapshot_position)
-        open_source_snapshot(round);
+        pace_await_xa(round->pace, open_source_snapshot, round);
     else
         server_wait_for(&link->source, round->gate, time_left_ms(round), on_source_arrived, round);
 }

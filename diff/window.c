@@ -73,6 +73,13 @@ static bool is_statement(const struct binlog_event *event)
            !(event_read_query(event, &text) && (text_is(text, "BEGIN") || text_is(text, "COMMIT")));
 }
 
+static bool is_xa(const struct binlog_event *event)
+{
+    struct reader text;
+    return event_type(event->bytes) == EVENT_QUERY && event_read_query(event, &text) &&
+           text.left > 3 && memcmp(text.at, "XA ", 3) == 0;
+}
+
 static bool may_touch(const struct window_scan *scan, const struct binlog_event *event)
 {
     uint8_t type = event_type(event->bytes);
@@ -84,7 +91,7 @@ static bool may_touch(const struct window_scan *scan, const struct binlog_event 
 }
 
 static bool note_txn(struct window_scan *scan, const struct stretch *stretch, const struct txn *txn,
-                     bool touches, bool is_ddl)
+                     bool touches, const struct binlog_event *last)
 {
     struct window *window = &scan->window;
     if (!event_is_gtid(txn->first_type))
@@ -95,8 +102,12 @@ static bool note_txn(struct window_scan *scan, const struct stretch *stretch, co
         return fail(&scan->err, "too many transactions came in between");
     window->txns =
         array_grow(window->txns, &window->capacity, window->count + 1, sizeof *window->txns);
-    window->txns[window->count++] = (struct window_txn){
-        txn->gtid, {stretch->start.timeline, stretch->start.file, txn->end}, touches, is_ddl};
+    window->txns[window->count++] =
+        (struct window_txn){txn->gtid,
+                            {stretch->start.timeline, stretch->start.file, txn->end},
+                            touches,
+                            is_statement(last) && !is_xa(last),
+                            is_xa(last)};
     return true;
 }
 
@@ -114,7 +125,7 @@ static bool read_stretch(struct window_scan *scan, const struct stretch *stretch
         touches = touches || may_touch(scan, &event);
         if (tracker.is_open)
             continue;
-        if (!note_txn(scan, stretch, &tracker.txn, touches, is_statement(&event)))
+        if (!note_txn(scan, stretch, &tracker.txn, touches, &event))
             break;
         touches = false;
     }

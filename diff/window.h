@@ -12,6 +12,7 @@ struct window_txn {
     struct log_position end;
     bool touches; /* whenever the log does not prove the opposite */
     bool is_ddl;  /* on any table */
+    bool ends_xa; /* an XA COMMIT or XA ROLLBACK */
 };
 
 struct window {

@@ -28,16 +28,27 @@ static void read_progress(const struct relay *relay, struct samples *out)
     }
 }
 
+static bool is_first_of_its_target(const struct relay *relay, const struct diff_job *job)
+{
+    const struct diff_job *first = first_job(relay);
+    while (!address_equal(&first->target, &job->target))
+        first = TAILQ_NEXT(first, link);
+    return first == job;
+}
+
 /* One sample for each target, of the last job that completed there. */
 static void read_targets(const struct relay *relay, struct samples *out,
                          double (*value_of)(const struct diff_engine *, const struct diff_job *))
 {
     const struct diff_engine *engine = relay->diffs->engine;
     for (const struct diff_job *job = first_job(relay); job; job = TAILQ_NEXT(job, link)) {
-        if (job != diff_last_completed(engine, &job->target, false))
+        const struct diff_job *last = is_first_of_its_target(relay, job)
+                                          ? diff_last_completed(engine, &job->target, false)
+                                          : NULL;
+        if (!last)
             continue;
         sample_label(out, "target", address_format(&job->target).text);
-        sample(out, value_of(engine, job));
+        sample(out, value_of(engine, last));
     }
 }
 

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from diffing import Site
-from harness import PASSWORD, SqlError, binrelay_path, wait_until
+from harness import MYSQL_VERSIONS, PASSWORD, SqlError, binrelay_path, wait_until
 
 ROWS = 3000
 FOUND = {"t": {"mismatched": 30, "extra_source": 30}}
@@ -237,6 +237,18 @@ def test_behind_another_relay_it_needs_the_real_source(site):
     site.relay.sql("RELOAD")
     with site.lab.load(site.primary):
         assert_counted_once(site.start_diff())
+
+
+@pytest.mark.only("mysql")
+@pytest.mark.parametrize("version", MYSQL_VERSIONS[1:])
+@pytest.mark.torture
+def test_other_versions(flavour, lab, version):
+    site = Site(lab, new_server=lambda: lab.server(version=version)).use_new_database()
+    site.fill(rows=ROWS)
+    plant_drift(site)
+    with lab.load(site.primary):
+        for method in ("stream", "checksum"):
+            assert_counted_once(site.start_diff(method=method))
 
 
 def test_the_schedule_runs_on_every_replica_and_history_is_bounded(site):

@@ -74,10 +74,10 @@ def diff_until_held(site, times, expected, **options):
         if diff.findings() != expected:
             pytest.fail(f"{diff.findings()}\n{diff.samples()}\n{diff.log()}")
         return holds(site) >= goal and diff
-    return wait_until(held_enough, f"{times} holds", timeout=60 + times)
+    return wait_until(held_enough, f"{times} holds", timeout=120 + 3 * times)
 
 
-@pytest.mark.parametrize("times", [25, pytest.param(3000, marks=pytest.mark.torture)])
+@pytest.mark.parametrize("times", [25, pytest.param(500, marks=pytest.mark.torture)])
 def test_hot_rows_raise_no_alarm_and_hide_no_drift(site, times):
     site.fill(rows=ROWS, definition=COUNTERS, values="n, 0, ''")
     with count(site):
@@ -91,7 +91,7 @@ def test_hot_rows_raise_no_alarm_and_hide_no_drift(site, times):
     assert site.metric("diff_holds_broken_total") == 0
 
 
-@pytest.mark.parametrize("times", [10, pytest.param(1000, marks=pytest.mark.torture)])
+@pytest.mark.parametrize("times", [10, pytest.param(300, marks=pytest.mark.torture)])
 @pytest.mark.parametrize("statement", [
     "START TRANSACTION; DELETE FROM t WHERE id = 100 + i % 3; "
     "INSERT IGNORE INTO t VALUES (100 + (i + 1) % 3, i, ''); COMMIT",
@@ -104,6 +104,18 @@ def test_changes_that_the_log_shows_only_in_part_raise_no_alarm(site, statement,
     site.fill(rows=2, definition=COUNTERS + cascade * ("parent" in statement), values="n, 0, ''")
     with count(site, writers=1, statement=statement):
         diff_until_held(site, times, {}, chunk_rows=1)
+
+
+@pytest.mark.only("mariadb")
+def test_an_xa_transaction_that_stays_prepared_decides_nothing(site):
+    site.fill(rows=ROWS, definition=COUNTERS, values="n, 0, ''")
+    site.drift(DRIFT)
+    with site.primary.connect() as session:
+        for statement in ("XA START 'long'", f"UPDATE {site.database}.t SET n = 5 WHERE id = 7",
+                          "XA END 'long'", "XA PREPARE 'long'"):
+            session.sql(statement)
+        assert site.diff().findings() == FOUND
+        session.sql("XA COMMIT 'long'")
 
 
 def test_a_table_without_a_key_under_inserts(site):

@@ -164,6 +164,16 @@ def test_every_kind_of_key_is_walked_exactly_once(site, method):
     assert_repair_mends(site, diff)
 
 
+@pytest.mark.parametrize("first", ["INT", "ENUM('z', 'a', 'm')"])
+def test_a_chunk_reads_only_its_own_part_of_the_index(site, first):
+    site.fill(rows=3000, definition=f"a {first}, b INT, PRIMARY KEY (a, b)", values="1 + n % 3, n")
+    servers = (site.primary, site.replica)
+    before = [int(server.status("Handler_read_next")) for server in servers]
+    site.diff(chunk_rows=50).assert_clean()
+    for server, reads in zip(servers, before):
+        assert int(server.status("Handler_read_next")) - reads < 3 * 3000
+
+
 def test_keys_that_the_collation_takes_for_equal_still_differ(site):
     site.write("CREATE TABLE t (k VARCHAR(9) COLLATE utf8mb4_general_ci PRIMARY KEY); "
                "INSERT INTO t VALUES ('a'), ('b'), ('c')")
