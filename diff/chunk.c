@@ -34,6 +34,14 @@ uint64_t slice_hash(struct slice slice)
     return hash ^ hash >> 32;
 }
 
+uint64_t slice_number(struct slice text)
+{
+    uint64_t number = 0;
+    for (size_t i = 0; i < text.size && text.bytes[i] >= '0' && text.bytes[i] <= '9'; i++)
+        number = number * 10 + (text.bytes[i] - '0');
+    return number;
+}
+
 size_t row_encode(struct buf *out, const struct sql_row *row, size_t key_count)
 {
     size_t size = row->count * LENGTH_SIZE, key_size = 0;
@@ -65,11 +73,7 @@ uint64_t row_number_at(struct slice row, size_t field)
 {
     for (size_t i = 0; i < field; i++)
         row_next_field(&row);
-    struct slice digits = row_next_field(&row);
-    uint64_t number = 0;
-    for (size_t i = 0; i < digits.size; i++)
-        number = number * 10 + (digits.bytes[i] & 0x0fU);
-    return number;
+    return slice_number(row_next_field(&row));
 }
 
 void chunk_clear(struct chunk *chunk)

@@ -21,12 +21,14 @@ struct slice slice_of(const struct buf *buf);
 /* Replaces the buffer's content. */
 void slice_copy(struct buf *to, struct slice from);
 uint64_t slice_hash(struct slice slice);
+/* The digits at its start, or 0. */
+uint64_t slice_number(struct slice text);
 
 /* Appends the row, and returns the size of its first `key_count` fields. */
 size_t row_encode(struct buf *out, const struct sql_row *row, size_t key_count);
 /* Takes the next field off the front of a row or key. */
 struct slice row_next_field(struct slice *row);
-/* A field that holds a whole number; 0 if the row is absent. */
+/* That field's slice_number; 0 if the row is absent. */
 uint64_t row_number_at(struct slice row, size_t field);
 
 struct chunk_row {

@@ -98,12 +98,27 @@ static void on_listed(void *arg)
     }
 }
 
+/* Sizing a table is costly, so schemas that no pattern can select are left out on the server. */
+static char *list_statement(const struct texts *patterns)
+{
+    struct buf sql = {0};
+    buf_printf(&sql, "%s AND (%s", LIST_TABLES, patterns->count ? "FALSE" : "TRUE");
+    for (size_t i = 0; i < patterns->count; i++) {
+        size_t plain = strcspn(patterns->items[i], ".*\\");
+        buf_printf(&sql, " OR LEFT(CAST(TABLE_SCHEMA AS BINARY), %zu) = ", plain);
+        sql_put_hex(&sql, patterns->items[i], plain);
+    }
+    buf_put_text(&sql, ")");
+    return buf_take_text(&sql);
+}
+
 struct plan *plan_start(struct link *link, step_fn *done, void *arg)
 {
     struct plan *plan = xmalloc(sizeof *plan);
     *plan = (struct plan){.link = link, .done = done, .arg = arg, .pending = 2};
-    server_stream(&link->source, xstrdup(LIST_TABLES), on_table, on_listed, plan);
-    server_stream(&link->target, xstrdup(LIST_TABLES), on_table, on_listed, plan);
+    const struct texts *patterns = &link->job->options.tables;
+    server_stream(&link->source, list_statement(patterns), on_table, on_listed, plan);
+    server_stream(&link->target, list_statement(patterns), on_table, on_listed, plan);
     return plan;
 }
 

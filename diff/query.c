@@ -73,56 +73,62 @@ void put_literal(struct buf *sql, const struct column *column, struct slice fiel
         put_number(sql, column, column->kind == COLUMN_LABEL ? label_number(field) : field);
 }
 
-/* The servers read a range of an ENUM's index only for a list of values. */
-static void put_label_range(struct buf *sql, const struct column *column, const char *relation,
-                            struct slice field)
-{
-    unsigned bound = 0;
-    struct slice digits = label_number(field);
-    for (size_t i = 0; i < digits.size; i++)
-        bound = bound * 10 + (digits.bytes[i] & 0x0fU);
+/* One end of a range, in one column. */
+struct bound {
+    const char *relation;
+    struct slice field;
+    uint64_t least_label; /* that the other end lets in */
+};
 
+/* The servers read a range of an ENUM's index only for a list of values. */
+static void put_label_range(struct buf *sql, const struct column *column, struct bound bound)
+{
+    uint64_t label = slice_number(bound.field);
     buf_put_text(sql, "(FALSE");
-    for (unsigned number = 0; number <= column->labels; number++) {
-        if (number == bound ? relation[1] == '=' : (number > bound) == (relation[0] == '>'))
-            buf_printf(sql, " OR %s = %u", column->ordered, number);
+    for (uint64_t number = bound.least_label; number <= column->labels; number++) {
+        if (number == label ? bound.relation[1] == '='
+                            : (number > label) == (bound.relation[0] == '>'))
+            buf_printf(sql, " OR %s = %" PRIu64, column->ordered, number);
     }
     buf_put_text(sql, ")");
 }
 
-static void put_comparison(struct buf *sql, const struct column *column, const char *relation,
-                           struct slice field)
+static void put_comparison(struct buf *sql, const struct column *column, struct bound bound)
 {
-    if (column->labels && field.bytes && relation[0] != '=') {
-        put_label_range(sql, column, relation, field);
+    if (column->labels && bound.relation[0] != '=') {
+        put_label_range(sql, column, bound);
         return;
     }
-    buf_printf(sql, "%s %s ", column->ordered, relation);
-    put_literal(sql, column, field);
+    buf_printf(sql, "%s %s ", column->ordered, bound.relation);
+    put_literal(sql, column, bound.field);
 }
 
 void put_key_condition(struct buf *sql, const struct shape *shape, struct slice key)
 {
     for (size_t i = 0; i < shape->key_count; i++) {
         buf_put_text(sql, i ? " AND " : "");
-        put_comparison(sql, &shape->columns[i], "=", row_next_field(&key));
+        put_comparison(sql, &shape->columns[i], (struct bound){"=", row_next_field(&key), 0});
     }
 }
 
 /* Spelled out, since the servers would scan the index for (a, b) > (1, 2). */
-static void put_bound(struct buf *sql, const struct shape *shape, struct slice key,
-                      const char *relation, const char *last_relation)
+static void put_bound(struct buf *sql, const struct shape *shape, struct key_range range,
+                      bool is_upper)
 {
+    struct slice key = is_upper ? range.until : range.after;
+    struct bound bound = {is_upper ? "<" : ">", .least_label = row_number_at(range.after, 0)};
     size_t last = shape->key_count - 1;
-    for (size_t i = 0; i < last; i++) {
-        struct slice field = row_next_field(&key);
+    for (size_t i = 0; i < last; i++, bound.least_label = 0) {
+        bound.field = row_next_field(&key);
         buf_put_text(sql, "(");
-        put_comparison(sql, &shape->columns[i], relation, field);
+        put_comparison(sql, &shape->columns[i], bound);
         buf_put_text(sql, " OR ");
-        put_comparison(sql, &shape->columns[i], "=", field);
+        put_comparison(sql, &shape->columns[i], (struct bound){"=", bound.field, 0});
         buf_put_text(sql, " AND ");
     }
-    put_comparison(sql, &shape->columns[last], last_relation, row_next_field(&key));
+    bound.relation = is_upper ? "<=" : ">";
+    bound.field = row_next_field(&key);
+    put_comparison(sql, &shape->columns[last], bound);
     for (size_t i = 0; i < last; i++)
         buf_put_text(sql, ")");
 }
@@ -131,11 +137,11 @@ static void put_range(struct buf *sql, const struct shape *shape, struct key_ran
 {
     if (range.after.bytes) {
         buf_put_text(sql, " WHERE ");
-        put_bound(sql, shape, range.after, ">", ">");
+        put_bound(sql, shape, range, false);
     }
     if (range.until.bytes) {
         buf_put_text(sql, range.after.bytes ? " AND " : " WHERE ");
-        put_bound(sql, shape, range.until, "<", "<=");
+        put_bound(sql, shape, range, true);
     }
 }
 
@@ -156,12 +162,19 @@ static void put_select(struct buf *sql, const struct shape *shape, enum side sid
     put_from(sql, shape, side);
 }
 
-static void put_order(struct buf *sql, const struct shape *shape)
+static void put_order(struct buf *sql, const struct shape *shape, struct slice after)
 {
-    if (shape->is_multiset)
+    if (shape->is_multiset) {
         buf_put_text(sql, " GROUP BY 1 ORDER BY 1");
-    for (size_t i = 0; i < shape->key_count && !shape->is_multiset; i++)
-        buf_printf(sql, "%s%s", i ? ", " : " ORDER BY ", shape->columns[i].ordered);
+        return;
+    }
+    /* An ENUM at its last label is constant from there on. Naming it would cost a sort. */
+    size_t first = 0;
+    while (first + 1 < shape->key_count && shape->columns[first].labels &&
+           row_number_at(after, first) == shape->columns[first].labels)
+        first++;
+    for (size_t i = first; i < shape->key_count; i++)
+        buf_printf(sql, "%s%s", i > first ? ", " : " ORDER BY ", shape->columns[i].ordered);
 }
 
 char *query_rows(const struct shape *shape, enum side side, struct key_range range, uint64_t limit)
@@ -169,7 +182,7 @@ char *query_rows(const struct shape *shape, enum side side, struct key_range ran
     struct buf sql = {0};
     put_select(&sql, shape, side, shape->compared_count);
     put_range(&sql, shape, range);
-    put_order(&sql, shape);
+    put_order(&sql, shape, range.after);
     buf_printf(&sql, " LIMIT %" PRIu64, limit);
     return buf_take_text(&sql);
 }
@@ -179,7 +192,7 @@ char *query_bound(const struct shape *shape, struct slice after, uint64_t count)
     struct buf sql = {0};
     put_select(&sql, shape, SIDE_SOURCE, shape->key_count);
     put_range(&sql, shape, (struct key_range){.after = after});
-    put_order(&sql, shape);
+    put_order(&sql, shape, after);
     buf_printf(&sql, " LIMIT %" PRIu64 ", 1", count - 1);
     return buf_take_text(&sql);
 }

@@ -11,7 +11,7 @@ from diffing import Site
 from harness import HOST, PASSWORD, Missing, run as run_program, spawn
 
 from .bench_memory import peak_heap_during
-from .frame import LONG_WAIT, MiB, cpu_seconds_during, quantile_bound
+from .frame import LONG_WAIT, MiB, quantile_bound
 
 VERSIONS = {"mysql": "8.0.33"}  # pt-table-checksum fails on later ones
 ROW_BYTES_IN_MEMORY = 280
@@ -51,6 +51,13 @@ def checksum(site, rows):
         "--recursion-method=dsn=D=percona,t=dsns", f"--databases={site.database}",
         f"{login}{site.primary.port}"], timeout=LONG_WAIT)
     assert f" {rows} " in result.stdout, result.stdout + result.stderr
+
+
+def cpu_seconds_of(site, tool, rows):
+    daemons = (site.primary, site.replica, site.relay)
+    before = sum(daemon.cpu_seconds() for daemon in daemons)
+    tool(site, rows)
+    return sum(daemon.cpu_seconds() for daemon in daemons) - before
 
 
 def replication_delays(site, seconds):
@@ -141,8 +148,8 @@ def run(bench):
         lambda: checksum(site, rows))
     bench.report(f"{rows:,} rows", "s", streamed, theirs, against="pt", times=3)
     bench.report(f"{rows:,} rows, method = checksum", "s", hashed, theirs, against="pt")
-    bench.report("the relay's CPU time for one diff", "s",
-                 cpu_seconds_during(site.relay, lambda: diff(site, rows))[0])
+    ours, theirs = bench.medians(lambda tool: cpu_seconds_of(site, tool, rows), diff, checksum)
+    bench.report("CPU time of both servers and the relay", "s", ours, theirs, against="pt")
     measure_under_writes(bench, site, rows)
 
     enlarge(site, rows)

@@ -167,11 +167,16 @@ def test_every_kind_of_key_is_walked_exactly_once(site, method):
 @pytest.mark.parametrize("first", ["INT", "ENUM('z', 'a', 'm')"])
 def test_a_chunk_reads_only_its_own_part_of_the_index(site, first):
     site.fill(rows=3000, definition=f"a {first}, b INT, PRIMARY KEY (a, b)", values="1 + n % 3, n")
-    servers = (site.primary, site.replica)
-    before = [int(server.status("Handler_read_next")) for server in servers]
-    site.diff(chunk_rows=50).assert_clean()
-    for server, reads in zip(servers, before):
-        assert int(server.status("Handler_read_next")) - reads < 3 * 3000
+
+    def reads_so_far():
+        return sum(int(side.status("Handler_read_next")) for side in (site.primary, site.replica))
+
+    def reads_of(**options):
+        before = reads_so_far()
+        site.diff(**options).assert_clean()
+        return reads_so_far() - before
+
+    assert reads_of(chunk_rows=50) < reads_of() + 3000
 
 
 def test_keys_that_the_collation_takes_for_equal_still_differ(site):
@@ -234,8 +239,8 @@ def test_a_repair_can_swap_unique_values_and_restore_a_zero_id(site):
 
 @both_methods
 def test_rows_of_many_megabytes(site, method):
-    site.fill(rows=2, definition="id INT PRIMARY KEY, v LONGBLOB", values="n, REPEAT('x', 18e6)")
-    site.drift("UPDATE t SET v = CONCAT(LEFT(v, 17999999), 'y') WHERE id = 2")
+    site.fill(rows=1, definition="id INT PRIMARY KEY, v LONGBLOB", values="n, REPEAT('x', 18e6)")
+    site.drift("UPDATE t SET v = CONCAT(LEFT(v, 17999999), 'y')")
     site.primary.sql("SET GLOBAL max_allowed_packet = 1048576")
     try:
         diff = site.diff(method=method)
@@ -312,6 +317,7 @@ def test_patterns_and_ignored_columns_select_what_is_compared(site):
     site.drift("UPDATE t SET v = 'x'; ALTER TABLE t ADD extra INT; DELETE FROM log_1")
     diff = site.diff(exclude="nothing.*, *.log_*", ignore_columns=f"extra, {site.database}.t.v")
     assert list(diff.assert_clean().tables()) == ["t"]
+    assert list(site.diff(f"*{site.database}.t", ignore_columns="extra").tables()) == ["t"]
     assert list(site.diff("mysql.time_zone_name").tables()) == ["time_zone_name"]
     assert "'d0.typo'" in site.start_diff("mysql.db", "d0.typo").wait("error").status()["Error"]
 
