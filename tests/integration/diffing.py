@@ -31,6 +31,15 @@ class Site:
         self.primary.sql(f"CREATE DATABASE {self.database} CHARACTER SET utf8mb4")
         return self
 
+    def add_replica(self, source=None):
+        """One more, which starts from the current database while that is empty."""
+        server = self.lab.server()
+        server.sql(f"SET sql_log_bin = 0; CREATE DATABASE {self.database} CHARACTER SET utf8mb4; "
+                   "SET sql_log_bin = 1")
+        self.relay.wait_caught_up(self.primary)
+        server.set_history(self.primary.gtid_position())
+        return server.replicate_from(source or self.relay)
+
     def write(self, statements):
         """Run them on the primary."""
         return self.primary.sql(f"USE {self.database}; {statements}")

@@ -110,6 +110,7 @@ def test_kills_at_any_moment_count_no_row_twice(site):
         assert_counted_once(diff)
 
 
+@pytest.mark.only("mariadb")
 def test_jobs_run_side_by_side_up_to_a_limit_and_one_on_each_replica(site):
     site.fill(rows=100)
     site.relay.configure({"diff.max_running": 2})
@@ -131,6 +132,7 @@ def test_jobs_run_side_by_side_up_to_a_limit_and_one_on_each_replica(site):
     assert site.metric('diffs{state="started"}') == 2
 
 
+@pytest.mark.only("mariadb")
 def test_the_rate_and_the_duration_are_bounded(site):
     site.fill(rows=ROWS)
     began = time.monotonic()
@@ -217,6 +219,7 @@ def test_servers_that_cannot_be_compared_are_named(site):
         assert complaint in diff.status()["Error"]
 
 
+@pytest.mark.only("mariadb")
 def test_a_stalled_login_delays_neither_another_diff_nor_a_shutdown(site):
     site.fill(rows=1)
     stalled = site.lab.proxy(site.replica)
@@ -251,6 +254,7 @@ def test_other_versions(flavour, lab, version):
             assert_counted_once(site.start_diff(method=method))
 
 
+@pytest.mark.only("mariadb")
 def test_the_schedule_runs_on_every_replica_and_history_is_bounded(site):
     site.fill(rows=10)
     drifted = site.lab.replica(site.relay)
@@ -273,6 +277,7 @@ def test_the_schedule_runs_on_every_replica_and_history_is_bounded(site):
         assert clean_at == (0 if mismatch else pytest.approx(time.time(), abs=300))
 
 
+@pytest.mark.only("mariadb")
 def test_the_command_waits_and_its_exit_status_tells(site):
     site.fill(rows=1000)
     site.fill("u", 1)

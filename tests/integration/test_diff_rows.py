@@ -9,6 +9,8 @@ from harness import SqlError
 from harness.server import quote_name
 
 both_methods = pytest.mark.parametrize("method", ["stream", "checksum"])
+costly_methods = pytest.mark.parametrize(
+    "method", ["stream", pytest.param("checksum", marks=pytest.mark.torture)])
 
 
 @pytest.fixture(scope="module")
@@ -145,7 +147,7 @@ KEYS = {
 }
 
 
-@both_methods
+@costly_methods
 def test_every_kind_of_key_is_walked_exactly_once(site, method):
     for name, (columns, values) in KEYS.items():
         key = ", ".join("abc"[:columns.count(", b ") + columns.count(", c ") + 1])
@@ -237,7 +239,7 @@ def test_a_repair_can_swap_unique_values_and_restore_a_zero_id(site):
     assert_repair_mends(site, site.diff())
 
 
-@both_methods
+@costly_methods
 def test_rows_of_many_megabytes(site, method):
     site.fill(rows=1, definition="id INT PRIMARY KEY, v LONGBLOB", values="n, REPEAT('x', 18e6)")
     site.drift("UPDATE t SET v = CONCAT(LEFT(v, 17999999), 'y')")
