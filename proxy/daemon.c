@@ -9,7 +9,6 @@
 #include <errno.h>
 #include <event2/event.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -17,9 +16,6 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
-
-/* For binlog files, LMDB, diffs and scrapes, beside one descriptor for each client. */
-#define SPARE_DESCRIPTORS 256
 
 /* The protocol of sd_notify(3): one datagram, to a path or, after an '@', an abstract name. */
 static void notify_systemd(const char *state)
@@ -50,18 +46,12 @@ static void occupy_standard_descriptors(void)
         close(fd);
 }
 
-static void raise_descriptor_limit(const struct config *config)
+/* The listener fits its cap on connections to the result, and warns if that is low. */
+static void raise_descriptor_limit(void)
 {
     struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
-        return;
-    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0)
-        limit.rlim_cur = limit.rlim_max;
-    uint64_t needed = config->limits.max_connections + SPARE_DESCRIPTORS;
-    if (limit.rlim_cur < needed)
-        log_warning("the process may open %" PRIu64 " files, too few for limits.max_connections: "
-                    "raise its limit to %" PRIu64,
-                    (uint64_t)limit.rlim_cur, needed);
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
 /* Before any thread starts, so that all inherit the mask. A signal waits for the loop. */
@@ -130,7 +120,7 @@ int daemon_run(const char *config_path)
     reload_log_settings(config);
     event_set_log_callback(on_libevent_message);
     log_info("binrelay " BINRELAY_VERSION " starts with %s", config->path);
-    raise_descriptor_limit(config);
+    raise_descriptor_limit();
 
     int signal_fd = open_signals();
     if (signal_fd < 0) {

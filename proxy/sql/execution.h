@@ -50,7 +50,6 @@ struct result {
     uint64_t matched;
     uint64_t to_skip, to_send;
     bool columns_are_sent;
-    char *note;
 
     result_more_fn *more;
     void (*release)(void *cursor);

@@ -191,25 +191,12 @@ void result_text(struct statement *statement, const char *text)
     result_take(statement, value_of_text(text).text);
 }
 
-static char *PRINTF_LIKE(1, 0) format_text(const char *format, va_list arguments)
-{
-    char *text;
-    return must_exist(vasprintf(&text, format, arguments) < 0 ? NULL : text);
-}
-
 void result_printf(struct statement *statement, const char *format, ...)
 {
+    char *text;
     va_list arguments;
     va_start(arguments, format);
-    result_take(statement, format_text(format, arguments));
-    va_end(arguments);
-}
-
-void result_note(struct statement *statement, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    statement->result.note = statement_own(statement, format_text(format, arguments));
+    result_take(statement, must_exist(vasprintf(&text, format, arguments) < 0 ? NULL : text));
     va_end(arguments);
 }
 
@@ -255,7 +242,7 @@ void result_finish(struct statement *statement)
 {
     const struct result *result = &statement->result;
     if (!result->columns) {
-        reply_done(statement->session, 0, result->note ? result->note : "");
+        reply_ok(statement->session);
         return;
     }
     /* A wrong name in the condition is an error also when there was no row to try it on. */

@@ -102,8 +102,6 @@ void result_uint(struct statement *statement, uint64_t number);
 void result_real(struct statement *statement, double number, unsigned decimals);
 void result_time(struct statement *statement, int64_t seconds_since_1970);
 void result_null(struct statement *statement);
-/* A line that goes with an OK, and that shells print. */
-void result_note(struct statement *statement, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /*
  * For listings of any length. `more` adds a row or a few, and returns false when no more follow. It

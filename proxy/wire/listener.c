@@ -109,13 +109,11 @@ static size_t connection_cap(const struct listener *listener)
                MAX(for_clients / DESCRIPTORS_PER_CLIENT, ROOM_FOR_LOGINS));
 }
 
-static void raise_descriptor_limit(struct listener *listener)
+static void read_descriptor_limit(struct listener *listener)
 {
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
-    bool is_raised =
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0;
-    listener->descriptor_limit = is_raised ? limit.rlim_max : limit.rlim_cur;
+    listener->descriptor_limit = limit.rlim_cur;
     if (connection_cap(listener) < listener->relay->config->limits.max_connections)
         log_warning("the limit on open files leaves room for only %zu connections: raise it with "
                     "ulimit -n or LimitNOFILE, or lower limits.max_connections",
@@ -341,7 +339,7 @@ struct listener *listener_start(struct relay *relay, struct error *err)
     listener->reaper = must_exist(evtimer_new(relay->loop, reap, listener));
     listener->compressor = compressor_new();
     TAILQ_INIT(&listener->sessions);
-    raise_descriptor_limit(listener);
+    read_descriptor_limit(listener);
     keep_a_spare_descriptor(listener);
 
     listener->tls = tls_context_new(config, err);
@@ -389,13 +387,6 @@ struct listener_reload *listener_prepare_reload(UNUSED struct listener *listener
 {
     struct listener_reload reload = {tls_context_new(config, err)};
     return reload.tls ? xmemdup(&reload, sizeof reload) : NULL;
-}
-
-void listener_discard_reload(struct listener_reload *reload)
-{
-    if (reload)
-        SSL_CTX_free(reload->tls);
-    free(reload);
 }
 
 /* Why a session that has logged in may not stay, or NULL. */

@@ -35,12 +35,11 @@ struct listener_stats {
 const struct listener_stats *listener_stats(const struct listener *listener);
 
 /*
- * A reload. The first step reads the certificates that `config` names and changes nothing. One of
- * the other two must follow; commit comes after relay->config has become that configuration.
+ * A reload. The first step reads the certificates that `config` names and changes nothing. If it
+ * succeeds, the commit must follow, after relay->config has become that configuration.
  * Commit closes the sessions of a user who is gone or no longer allowed from that host, and gives
  * the others their user's new role. A new password or certificate counts from the next login.
  */
 MUST_CHECK struct listener_reload *
 listener_prepare_reload(struct listener *listener, const struct config *config, struct error *err);
 void listener_commit_reload(struct listener *listener, struct listener_reload *reload);
-void listener_discard_reload(struct listener_reload *reload);

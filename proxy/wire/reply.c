@@ -3,7 +3,6 @@
 #include "common/mem.h"
 
 #include <assert.h>
-#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -75,50 +74,14 @@ void reply_columns(struct session *session, const struct column *columns, size_t
     answer->form->columns(session, columns, count);
 }
 
-static void put_value(struct session *session, const char *bytes, size_t size)
+void reply_text(struct session *session, const char *text)
 {
     struct answer *answer = answer_of(session);
     if (!answer)
         return;
     assert(answer->types);
-    answer->form->value(session, bytes, size);
+    answer->form->value(session, text, text ? strlen(text) : 0);
     answer->next_column = (answer->next_column + 1) % answer->column_count;
-}
-
-void reply_null(struct session *session)
-{
-    put_value(session, NULL, 0);
-}
-
-void reply_text(struct session *session, const char *text)
-{
-    put_value(session, text, text ? strlen(text) : 0);
-}
-
-void reply_bytes(struct session *session, const void *bytes, size_t size)
-{
-    put_value(session, size ? bytes : "", size);
-}
-
-void reply_int(struct session *session, int64_t value)
-{
-    reply_printf(session, "%" PRId64, value);
-}
-
-void reply_uint(struct session *session, uint64_t value)
-{
-    reply_printf(session, "%" PRIu64, value);
-}
-
-void reply_printf(struct session *session, const char *format, ...)
-{
-    char *text;
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
-    va_end(arguments);
-    put_value(session, must_exist(length < 0 ? NULL : text), (size_t)length);
-    free(text);
 }
 
 void reply_end(struct session *session)

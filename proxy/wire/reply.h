@@ -40,14 +40,8 @@ struct column {
 /* Copies the columns. There is at least one. */
 void reply_columns(struct session *session, const struct column *columns, size_t count);
 
-/* Each gives the next column's value, and the last column's ends the row. Any call suits any type.
- */
-void reply_null(struct session *session);
+/* The next column's value, whatever its type. The last column's ends the row. */
 void reply_text(struct session *session, const char *text); /* NULL is NULL */
-void reply_bytes(struct session *session, const void *bytes, size_t size);
-void reply_int(struct session *session, int64_t value);
-void reply_uint(struct session *session, uint64_t value);
-void reply_printf(struct session *session, const char *format, ...) PRINTF_LIKE(2, 3);
 
 void reply_end(struct session *session);
 

@@ -78,7 +78,8 @@ def test_files_are_private_and_the_descriptor_limit_is_raised(unstarted):
     unstarted.wrapper = ["sh", "-c", 'umask 0; ulimit -Sn 100; ulimit -Hn 500; exec "$@"', "sh"]
     relay = unstarted.start()
     assert re.search(r"open files +500 +500", Path(f"/proc/{relay.pid}/limits").read_text())
-    assert "too few for limits.max_connections" in relay.log()
+    assert relay.log().count("limits.max_connections") == 1
+    assert "leaves room for only 154 connections" in relay.log()
     for path in [relay.data_dir, *relay.data_dir.rglob("*")]:
         with contextlib.suppress(FileNotFoundError):
             assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0, path

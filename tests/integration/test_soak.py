@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import ssl
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -11,6 +12,7 @@ from harness import ROOT, DumpClient, SqlError, gtids_of, wait_until
 from harness.raw_client import AdminSocket, RawClient
 
 KIB = 1 << 10
+AT_ONCE = 10
 
 
 class Soak:
@@ -84,8 +86,9 @@ class Soak:
             self.relay.sql("PURGE BINARY LOGS TO %s", newest)
             self.relay.configure({"version_suffix": f"-round{self.rounds}"})
             self.relay.sql("RELOAD")
-            for visit in itertools.islice(itertools.cycle(self.visits), per_round):
-                visit()
+            visits = itertools.islice(itertools.cycle(self.visits), per_round)
+            with ThreadPoolExecutor(AT_ONCE) as clients:
+                list(clients.map(lambda visit: visit(), visits))
             wait_until(lambda: len(self.relay.sql("SHOW PROCESSLIST")) == 1, "all to have left")
 
     def descriptors(self):
@@ -116,6 +119,6 @@ def test_100000_connections_leave_memory_and_descriptors_flat(lab, primary, monk
         soak.run(10_000, per_round=500)
         memory.append(soak.relay.memory() // KIB)
         soak.assert_descriptors_return_to(descriptors)
-    print(f"KiB after each 10,000: {memory}; descriptors: {descriptors}, {soak.descriptors()}")
+        print(f"KiB: {memory}; descriptors: {descriptors} at first, now {soak.descriptors()}")
     # The smallest block that malloc gives, lost by one kind of visit in ten, would be 312 KiB.
     assert memory[-1] - memory[0] < 256, memory
