@@ -19,6 +19,8 @@
 #include <event2/event.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <poll.h>
 #include <pthread.h>
@@ -187,6 +189,15 @@ static bool connect_and_log_in(struct sql_attempt *attempt)
     return may_go_on && (result || sql_fail_from(connection, &attempt->err));
 }
 
+/* A query may have hours to run, but a link that drops its packets is noticed within a minute. */
+static void keep_alive(int fd)
+{
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){30}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){10}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){3}, sizeof(int));
+}
+
 static void run_attempt(void *arg)
 {
     struct sql_attempt *attempt = arg;
@@ -202,6 +213,7 @@ static void run_attempt(void *arg)
     int fd = mysql_get_socket(connection);
     fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
     fcntl(fd, F_SETFD, FD_CLOEXEC);
+    keep_alive(fd);
     connection->net.max_packet_size = PACKET_MAX;
 }
 

@@ -63,6 +63,49 @@ const struct diff_job *diff_last_completed(const struct diff_engine *engine,
     return last;
 }
 
+static bool differs(const struct diff_table *table)
+{
+    return table->differs_in_shape || diff_rows_differing(&table->counts) > 0;
+}
+
+/* A table that a job's patterns select and that it did not find has been dropped. */
+static bool acquits(const struct diff_job *job, const struct diff_table *accused)
+{
+    const struct diff_table *table =
+        bsearch(accused, job->tables, job->table_count, sizeof *table, diff_compare_tables);
+    if (!table)
+        return diff_includes_table(&job->options, accused->database, accused->name);
+    return table->state == DIFF_COMPLETED && !table->is_cut_short && !differs(table) &&
+           table->counts.rows[VERDICT_UNVERIFIED] == 0;
+}
+
+static bool has_completed_on(const struct diff_job *job, const struct address *target)
+{
+    return job->state == DIFF_COMPLETED && job->table_count && address_equal(&job->target, target);
+}
+
+static bool is_acquitted_later(const struct diff_job *job, const struct diff_table *table)
+{
+    for (const struct diff_job *later = job; (later = TAILQ_NEXT(later, link));) {
+        if (has_completed_on(later, &job->target) && acquits(later, table))
+            return true;
+    }
+    return false;
+}
+
+const struct diff_job *diff_open_mismatch(const struct diff_engine *engine,
+                                          const struct address *target)
+{
+    const struct diff_job *job = TAILQ_LAST(&engine->jobs, diff_jobs);
+    for (; job; job = TAILQ_PREV(job, diff_jobs, link)) {
+        for (size_t i = 0; i < job->table_count && has_completed_on(job, target); i++) {
+            if (differs(&job->tables[i]) && !is_acquitted_later(job, &job->tables[i]))
+                return job;
+        }
+    }
+    return NULL;
+}
+
 /* The metrics are read off each target's last results, so those stay. */
 static void trim_history(struct diff_engine *engine, const struct diff_job *just_ended)
 {
@@ -72,7 +115,8 @@ static void trim_history(struct diff_engine *engine, const struct diff_job *just
         older = TAILQ_PREV(job, diff_jobs, link);
         if (!is_unfinished(job) && ++kept > most && job != just_ended &&
             job != diff_last_completed(engine, &job->target, false) &&
-            job != diff_last_completed(engine, &job->target, true))
+            job != diff_last_completed(engine, &job->target, true) &&
+            job != diff_open_mismatch(engine, &job->target))
             discard(engine, job, batch);
     }
     state_commit(engine->host->state, batch, NULL, NULL);

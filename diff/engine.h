@@ -37,3 +37,6 @@ void diff_delete(struct diff_engine *engine, struct diff_job *job, done_fn *done
 /* The newest job that has completed on that target, or that has also found it clean; or NULL. */
 const struct diff_job *diff_last_completed(const struct diff_engine *engine,
                                            const struct address *target, bool only_clean);
+/* The newest one with a mismatch in a table that no later job has found equal; or NULL. */
+const struct diff_job *diff_open_mismatch(const struct diff_engine *engine,
+                                          const struct address *target);

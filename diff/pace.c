@@ -10,6 +10,7 @@
 #define LOAD_CHECK_MS 1000
 #define LOG_PAUSES_EVERY_MS 300000
 #define WAIT_SLICE_MS 1000
+#define IDLE_WAIT_MIN_MS 10000
 #define RELAY_WAIT_MS 10000
 #define XA_COMMIT_MS 500 /* one that is listed for longer is only prepared */
 #define XA_LIST_BYTES_MAX MIB
@@ -38,6 +39,7 @@ struct pace {
     uint64_t first_listed_ms;
 
     struct gtid_set *awaited;
+    uint64_t seen_lagging_ms;
     struct log_position awaited_at, target_reached;
 };
 
@@ -156,7 +158,7 @@ void pace_throttle(struct pace *pace, uint64_t rows, step_fn *done, void *arg)
         check_load(pace);
 }
 
-/* Waiting for replicas. It has no end for as long as they replicate. */
+/* Waiting for replicas. It has no end for as long as they work off a lag. */
 
 static void wait_once(void *arg);
 
@@ -168,13 +170,28 @@ static bool is_running(const struct pace *pace, const struct sql_result *status,
     return io && sql && strcmp(io, "Yes") == 0 && strcmp(sql, "Yes") == 0;
 }
 
+static void wait_on(struct pace *pace, const char *lag)
+{
+    uint64_t patience_ms = MAX(pace->link->job->options.retry_for_ms, IDLE_WAIT_MIN_MS);
+    if (!lag || strcmp(lag, "0") != 0)
+        pace->seen_lagging_ms = steady_ms();
+    if (steady_ms() - pace->seen_lagging_ms > patience_ms) {
+        link_fail(pace->link, FAULT_LASTING,
+                  "%s shows no lag, yet does not reach %s; check that it follows this primary, and "
+                  "that its GTID position is whole",
+                  pace->asked->name, gtid_set_brief(pace->awaited).text);
+        return;
+    }
+    note_pause(pace, "catches up");
+    sleep_then(pace, 0, wait_once);
+}
+
 static void on_status_while_waiting(void *arg, const struct sql_result *status)
 {
     struct pace *pace = arg;
     for (size_t i = 0; i < status->row_count; i++) {
         if (is_running(pace, status, i)) {
-            note_pause(pace, "catches up");
-            sleep_then(pace, 0, wait_once);
+            wait_on(pace, sql_named_value(status, i, pace->link->dialect->lag_column));
             return;
         }
     }
@@ -211,6 +228,7 @@ static void await_replicas(struct pace *pace, struct server *first)
 {
     const struct store *store = pace->link->host->store;
     pace->asked = first;
+    pace->seen_lagging_ms = steady_ms();
     pace->awaited_at = store_written(store);
     if (first == &pace->link->target &&
         log_position_compare(pace->awaited_at, pace->target_reached) == 0) {

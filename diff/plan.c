@@ -32,21 +32,14 @@ static void on_table(void *arg, const struct sql_row *row)
         table->estimate = 0;
 }
 
-static int compare_names(const void *left, const void *right)
-{
-    const struct diff_table *a = left, *b = right;
-    int order = strcmp(a->database, b->database);
-    return order ? order : strcmp(a->name, b->name);
-}
-
 static void merge_sides(struct plan *plan)
 {
     if (plan->count)
-        qsort(plan->tables, plan->count, sizeof *plan->tables, compare_names);
+        qsort(plan->tables, plan->count, sizeof *plan->tables, diff_compare_tables);
     size_t kept = 0;
     for (size_t i = 0; i < plan->count; i++) {
         struct diff_table *table = &plan->tables[i];
-        if (kept && compare_names(&plan->tables[kept - 1], table) == 0) {
+        if (kept && diff_compare_tables(&plan->tables[kept - 1], table) == 0) {
             plan->tables[kept - 1].estimate = MAX(plan->tables[kept - 1].estimate, table->estimate);
             diff_table_free(table);
         } else {

@@ -43,6 +43,13 @@ void diff_table_free(struct diff_table *table)
     buf_free(&table->last_key);
 }
 
+int diff_compare_tables(const void *left, const void *right)
+{
+    const struct diff_table *a = left, *b = right;
+    int order = strcmp(a->database, b->database);
+    return order ? order : strcmp(a->name, b->name);
+}
+
 void diff_job_free(struct diff_job *job)
 {
     for (size_t i = 0; i < job->table_count; i++)

@@ -90,6 +90,8 @@ TAILQ_HEAD(diff_jobs, diff_job);
 
 void diff_job_free(struct diff_job *job);
 void diff_table_free(struct diff_table *table);
+/* The order of a job's tables, for qsort and bsearch. */
+int diff_compare_tables(const void *left, const void *right);
 /* Replaces an error's text with a copy, or with NULL. */
 void diff_set_error(char **error, const char *text);
 /* Adds to the job's log and to the relay's. */

@@ -39,26 +39,16 @@ static bool put_insert(struct buf *sql, const struct shape *shape, const struct 
     return is_known;
 }
 
-/* Returns the next column that differs and can be written, or NULL. */
-static const struct column *next_change(const struct shape *shape, size_t *place,
-                                        struct finding *rest, struct slice *field)
-{
-    while (*place < shape->column_count) {
-        const struct column *column = &shape->columns[(*place)++];
-        *field = row_next_field(&rest->source);
-        if (!slice_equal(*field, row_next_field(&rest->target)) && !column->is_generated)
-            return column;
-    }
-    return NULL;
-}
-
 static bool put_update(struct buf *sql, const struct shape *shape, const struct finding *finding)
 {
-    size_t place = 0, changes = 0;
+    size_t changes = 0;
     struct finding rest = *finding;
-    struct slice field;
     buf_printf(sql, "UPDATE %s SET ", shape->table);
-    for (const struct column *column; (column = next_change(shape, &place, &rest, &field));) {
+    for (size_t i = 0; i < shape->column_count; i++) {
+        const struct column *column = &shape->columns[i];
+        struct slice field = row_next_field(&rest.source);
+        if (slice_equal(field, row_next_field(&rest.target)) || column->is_generated)
+            continue;
         if (field_is_digest(column, field))
             return false;
         buf_put_text(sql, changes++ ? ", " : "");
@@ -74,10 +64,9 @@ static bool put_update(struct buf *sql, const struct shape *shape, const struct 
 
 static bool changes_unique_column(const struct shape *shape, struct finding rest)
 {
-    size_t place = 0;
-    struct slice field;
-    for (const struct column *column; (column = next_change(shape, &place, &rest, &field));) {
-        if (column->is_unique)
+    for (size_t i = 0; i < shape->column_count; i++) {
+        bool is_same = slice_equal(row_next_field(&rest.source), row_next_field(&rest.target));
+        if (!is_same && shape->columns[i].is_unique)
             return true;
     }
     return false;
@@ -85,8 +74,12 @@ static bool changes_unique_column(const struct shape *shape, struct finding rest
 
 bool repair_write(const struct shape *shape, const struct finding *finding, struct repair *repair)
 {
-    /* Two rows that have swapped a unique value cannot be updated one after the other. */
-    if (finding->verdict == VERDICT_MISMATCHED && !changes_unique_column(shape, *finding))
+    /*
+     * Two rows that have swapped a unique value cannot be updated one after the other, so they are
+     * deleted and inserted. But that would lose ignored columns, and then it is better to fail.
+     */
+    if (finding->verdict == VERDICT_MISMATCHED &&
+        (shape->ignores_columns || !changes_unique_column(shape, *finding)))
         return put_update(&repair->write, shape, finding);
     if (finding->verdict != VERDICT_EXTRA_SOURCE)
         put_delete(&repair->delete, shape, finding);

@@ -275,7 +275,9 @@ static void add_columns(const struct builder *builder, struct index key)
         add_column(builder, key.parts[i].column, true);
     for (size_t i = 0; i < builder->source->column_count; i++) {
         const char *name = builder->source->columns[i].name;
-        if (!is_ignored(builder, name) && !index_has(key, name))
+        if (is_ignored(builder, name))
+            shape->ignores_columns = true;
+        else if (!index_has(key, name))
             add_column(builder, name, false);
     }
     choose_selected(shape);

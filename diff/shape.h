@@ -47,7 +47,7 @@ struct shape {
     size_t compared_count; /* of a multiset, the made-up two */
     size_t column_count;
     char *kept_on_update; /* ", `c` = `c`" for each column that an UPDATE would stamp */
-    bool is_multiset, has_snapshots, has_parents;
+    bool is_multiset, has_snapshots, has_parents, ignores_columns;
     uint64_t fingerprint; /* changes with anything that gives rows or keys another meaning */
 };
 

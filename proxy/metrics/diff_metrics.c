@@ -69,7 +69,7 @@ static double clean_at(const struct diff_engine *engine, const struct diff_job *
         read_targets(relay, out, function##_of);                         \
     }
 
-TARGET_READER(read_mismatch, diff_summarise(job).has_mismatch)
+TARGET_READER(read_mismatch, diff_open_mismatch(engine, &job->target) != NULL)
 TARGET_READER(read_unverified, diff_summarise(job).counts.rows[VERDICT_UNVERIFIED])
 TARGET_READER(read_completed, job->ended_at)
 TARGET_READER(read_clean, clean_at(engine, job))
@@ -85,7 +85,7 @@ const struct metric diff_metrics[] = {
     {"diff_progress_ratio", METRIC_GAUGE, read_progress,
      "How far the diff that runs on each target has come."},
     {"diff_last_mismatch", METRIC_GAUGE, read_mismatch,
-     "1 if the last completed diff of that target found a difference."},
+     "1 from a diff that found a difference on that target until one finds those tables equal."},
     {"diff_last_unverified_rows", METRIC_GAUGE, read_unverified,
      "Rows that the last completed diff of that target could not decide."},
     {"diff_last_completed_timestamp_seconds", METRIC_GAUGE, read_completed,

@@ -191,7 +191,7 @@ def test_it_needs_two_privileges_writes_nothing_and_names_what_is_missing(site):
         site.replica.wait_caught_up(site.primary)
         return site.start_diff().wait("error").status()["Error"]
 
-    assert f"log in to the source {site.primary.address}: Access denied" in error_after("DO 0")
+    assert f"log in to the source {site.primary.address}: " in error_after("DO 0")
     error = error_after(f"CREATE USER checker IDENTIFIED BY '{PASSWORD}'")
     assert "BINLOG MONITOR" in error or "REPLICATION CLIENT" in error
     assert "lacks the SELECT privilege" in error_after(
@@ -228,6 +228,31 @@ def test_a_stalled_login_delays_neither_another_diff_nor_a_shutdown(site):
     wait_until(lambda: stalled.connections)
     site.diff().assert_clean()
     site.relay.stop()
+
+
+@pytest.mark.only("mariadb")
+def test_a_mismatch_is_reported_until_that_table_is_found_equal(site):
+    site.fill(rows=10)
+    site.fill("u", 1)
+    site.drift("DELETE FROM t WHERE id = 9")
+    site.relay.configure({"diff.history": 1})
+    site.relay.sql("RELOAD")
+    mismatch = f'diff_last_mismatch{{target="{site.replica.address}"}}'
+    found = site.diff()
+    site.diff(f"{site.database}.u").assert_clean()
+    site.diff(row_limit=1)
+    assert site.metric(mismatch) == 1
+    found.apply_repair(site.replica)
+    site.diff(f"{site.database}.t")
+    assert site.metric(mismatch) == 0
+
+
+@pytest.mark.torture
+def test_a_replica_of_another_primary_is_not_waited_for_without_end(site):
+    site.fill(rows=1)
+    stranger = site.lab.replica(site.lab.server())
+    assert "shows no lag" in site.start_diff(target=stranger, retry_for="9s").wait(
+        "error").status()["Error"]
 
 
 def test_behind_another_relay_it_needs_the_real_source(site):

@@ -239,6 +239,28 @@ def test_a_repair_can_swap_unique_values_and_restore_a_zero_id(site):
     assert_repair_mends(site, site.diff())
 
 
+def test_a_repair_keeps_ignored_columns_and_swaps_through_generated_ones(site):
+    site.fill(rows=1, definition="id INT PRIMARY KEY, u INT UNIQUE, note INT", values="n, n, 0")
+    site.write("CREATE TABLE g (id INT PRIMARY KEY, a INT, b INT AS (-a) STORED, UNIQUE (b)); "
+               "INSERT INTO g (id, a) VALUES (1, 1), (2, 2)")
+    site.drift("UPDATE t SET u = 5, note = 7; DELETE FROM g; "
+               "INSERT INTO g (id, a) VALUES (1, 2), (2, 1)")
+    assert_repair_mends(site, site.diff(ignore_columns="note"), ignore_columns="note")
+    assert site.replica.sql(f"SELECT * FROM {site.database}.t") == [(1, 1, 7)]
+
+
+@pytest.mark.only("mariadb")
+def test_chunks_size_themselves_by_time(site):
+    site.fill(rows=10000, values="n, REPEAT('x', 40)")
+
+    def selects_with(chunk_time):
+        before = int(site.primary.status("Com_select"))
+        site.diff(chunk_time=chunk_time).assert_clean()
+        return int(site.primary.status("Com_select")) - before
+
+    assert selects_with("1ms") > selects_with("60s")
+
+
 @costly_methods
 def test_rows_of_many_megabytes(site, method):
     site.fill(rows=1, definition="id INT PRIMARY KEY, v LONGBLOB", values="n, REPEAT('x', 18e6)")
