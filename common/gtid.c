@@ -181,11 +181,13 @@ static void combine(struct gtid_set *set, const struct gtid_set *other, source_m
     assert(set->flavour == other->flavour);
     if (set == other)
         return;
-    size_t sorted = set->count;
+    size_t sorted = set->count, next = 0;
     for (size_t i = 0; i < other->count; i++) {
-        size_t index;
-        if (search_source(set, sorted, &other->sources[i].key, &index))
-            merge(&set->sources[index], &other->sources[i]);
+        /* Stretches of one log mostly have the same sources, so the next one is tried first. */
+        const struct source_key *key = &other->sources[i].key;
+        bool is_next = next < sorted && compare_keys(&set->sources[next].key, key) == 0;
+        if (is_next || search_source(set, sorted, key, &next))
+            merge(&set->sources[next++], &other->sources[i]);
         else
             append_copy(set, &other->sources[i]);
     }

@@ -10,6 +10,7 @@
 #include <stdio.h>
 
 #define LIST_COUNT_MASK 0x0fffffff /* the four bits above it are flags */
+#define LIST_ENTRY_SIZE 16
 #define EMPTY_LIST_PADDING 2
 
 static struct source_key key_of_domain(uint32_t domain)
@@ -69,8 +70,9 @@ static const struct gtid_writer *find_writer(const struct gtid_source *source, u
 
 static size_t newest_index(const struct gtid_source *source)
 {
-    size_t index;
-    search_writer(source, source->count, source->newest_server, &index);
+    size_t index = 0;
+    if (source->count > 1)
+        search_writer(source, source->count, source->newest_server, &index);
     assert(index < source->count);
     return index;
 }
@@ -233,12 +235,10 @@ bool gtid_set_find_newest(const struct gtid_set *set, uint32_t domain, struct gt
 }
 
 /* The writer at a place in the order that servers list them in, which has the newest last. */
-static struct gtid listed_gtid(const struct gtid_source *source, size_t place)
+static const struct gtid_writer *listed_writer(const struct gtid_source *source, size_t place)
 {
     size_t newest = newest_index(source);
-    struct gtid_range range;
-    get_range(source, place == source->count - 1 ? newest : place + (place >= newest), &range);
-    return range.gtid;
+    return &source->writers[place == source->count - 1 ? newest : place + (place >= newest)];
 }
 
 /* Text */
@@ -255,7 +255,10 @@ static void format(const struct gtid_set *set, enum gtid_style style, size_t lim
         const struct gtid_source *source = &set->sources[i];
         size_t place = style == GTID_AS_POSITION ? source->count - 1 : 0;
         for (; place < source->count && out->len <= limit; place++) {
-            struct gtid gtid = listed_gtid(source, place);
+            const struct gtid_writer *writer = listed_writer(source, place);
+            struct gtid gtid = {.number = writer->last,
+                                .domain = domain_of(source),
+                                .server_id = writer->server_id};
             buf_printf(out, "%s%s", out->len ? "," : "", gtid_format(FLAVOUR_MARIADB, &gtid).text);
         }
     }
@@ -325,12 +328,16 @@ static void put_wire(const struct gtid_set *set, struct buf *out)
     if (total == 0)
         buf_put_zeros(out, EMPTY_LIST_PADDING);
 
+    /* A replica's start takes one list for each of its domains, so this is written in place. */
+    buf_put_zeros(out, total * LIST_ENTRY_SIZE);
+    uint8_t *at = out->data + out->len - total * LIST_ENTRY_SIZE;
     for (size_t i = 0; i < set->count; i++) {
-        for (size_t place = 0; place < set->sources[i].count; place++) {
-            struct gtid gtid = listed_gtid(&set->sources[i], place);
-            buf_put_u32(out, gtid.domain);
-            buf_put_u32(out, gtid.server_id);
-            buf_put_u64(out, gtid.number);
+        const struct gtid_source *source = &set->sources[i];
+        for (size_t place = 0; place < source->count; place++, at += LIST_ENTRY_SIZE) {
+            const struct gtid_writer *writer = listed_writer(source, place);
+            save_u32(at, domain_of(source));
+            save_u32(at + 4, writer->server_id);
+            save_u64(at + 8, writer->last);
         }
     }
 }
