@@ -23,7 +23,8 @@ struct exporter {
     bool has_ended;
 
     const struct timeline *timeline;
-    struct gtid_set *state; /* the timeline's, at the place being read */
+    struct gtid_set *state;   /* the timeline's, at the place being read */
+    struct gtid_set *awaited; /* the range has begun once `state` covers this */
 };
 
 /* What "the backup has it" means. `state` is the timeline's at the place in question. */
@@ -35,6 +36,18 @@ struct start_rules {
     /* Whether the relay knows the backup's history at all. */
     bool (*check_known)(const struct exporter *exporter, struct error *err);
 };
+
+/* The history of all timelines. The caller frees it. */
+static struct gtid_set *find_known(const struct exporter *exporter)
+{
+    struct gtid_set *known = gtid_set_new(gtid_set_flavour(exporter->from));
+    for (uint32_t i = 0; i < exporter->catalogue.count; i++) {
+        struct gtid_set *reach = timeline_reach(exporter->catalogue.timelines[i]);
+        history_add_missing(known, reach);
+        gtid_set_free(reach);
+    }
+    return known;
+}
 
 static bool mysql_has_txn(const struct exporter *exporter, const struct gtid_set *state UNUSED,
                           const struct gtid *gtid)
@@ -83,12 +96,7 @@ static bool mariadb_has_all_before(const struct exporter *exporter, const struct
 
 static bool mariadb_check_known(const struct exporter *exporter, struct error *err)
 {
-    struct gtid_set *known = gtid_set_new(FLAVOUR_MARIADB);
-    for (uint32_t i = 0; i < exporter->catalogue.count; i++) {
-        struct gtid_set *reach = timeline_reach(exporter->catalogue.timelines[i]);
-        history_add_missing(known, reach);
-        gtid_set_free(reach);
-    }
+    struct gtid_set *known = find_known(exporter);
     bool ok = true;
     struct gtid_range own, newest;
     for (struct gtid_cursor cursor = {0}; ok && gtid_set_next(exporter->from, &cursor, &own);)
@@ -117,6 +125,11 @@ static bool is_lost(const struct exporter *exporter, const struct gtid *gtid)
 static bool has_reached_to(const struct exporter *exporter)
 {
     return exporter->to && gtid_set_covers(exporter->passed, exporter->to);
+}
+
+static bool is_before_range(const struct exporter *exporter, const struct gtid_set *state)
+{
+    return !exporter->result->transactions && !gtid_set_covers(state, exporter->awaited);
 }
 
 static bool take_txn(struct exporter *exporter, const struct binlog_file *file,
@@ -152,9 +165,8 @@ static bool check_harmless(const struct exporter *exporter, const struct binlog_
     const char *what = txn->first_type == EVENT_INCIDENT ? "an incident: the primary lost changes"
                        : event_is_gtid(txn->first_type)  ? "a transaction without a GTID"
                                                          : NULL;
-    bool is_before_range =
-        !exporter->result->transactions && !gtid_set_covers(exporter->state, exporter->from);
-    if (!what || is_before_range || txn->time >= exporter->request->until)
+    if (!what || is_before_range(exporter, exporter->state) ||
+        txn->time >= exporter->request->until)
         return true;
     return fail(err, "%s has %s, at offset %" PRIu64 "; end the range at '%s', or start it later",
                 file->path, what, txn->start, gtid_set_brief(exporter->position).text);
@@ -201,13 +213,31 @@ static bool export_file(struct exporter *exporter, struct binlog_file *file, str
 
 /* One timeline */
 
+/* `from`, without what the timeline's files will never show. The caller frees it. */
+static struct gtid_set *find_awaited(const struct exporter *exporter)
+{
+    struct gtid_set *known = find_known(exporter);
+    struct gtid_set *foreign = gtid_set_missing(known, exporter->from);
+    struct gtid_set *shared = gtid_set_missing(foreign, exporter->from);
+    struct gtid_set *awaited = gtid_set_missing(exporter->timeline->base, shared);
+    gtid_set_free(shared);
+    gtid_set_free(foreign);
+    gtid_set_free(known);
+    return awaited;
+}
+
 /* What lies before `start` and is neither in the backup nor written yet. The caller frees it. */
 static struct gtid_set *find_lacking(const struct exporter *exporter, const struct gtid_set *start)
 {
     struct gtid_set *lacking = gtid_set_missing(exporter->passed, start);
-    if (gtid_position_covers(exporter->from, lacking) ||
+    /* Unlike `lacking`, this keeps the backup's own GTIDs, and so shows who wrote after them. */
+    struct gtid_set *read = gtid_set_missing(exporter->from, exporter->passed);
+    struct gtid_set *unread = gtid_set_missing(read, start);
+    if (history_is_passed(exporter->from, unread) ||
         exporter->rules->has_all_before(exporter, start))
         gtid_set_clear(lacking);
+    gtid_set_free(unread);
+    gtid_set_free(read);
     return lacking;
 }
 
@@ -234,7 +264,9 @@ static bool export_files(struct exporter *exporter, struct error *err)
     for (size_t i = 0; i < timeline->file_count && !exporter->has_ended; i++) {
         struct binlog_file *file = timeline->files[i];
         const struct binlog_file *next = timeline_file_after(timeline, file->number);
+        /* Inside the range even a file that adds no GTID is read: it may hold what has none. */
         bool is_had = next && !next->has_bad_header &&
+                      is_before_range(exporter, next->header.opening) &&
                       exporter->rules->has_all_before(exporter, next->header.opening);
         if (!is_had && !export_file(exporter, file, err))
             return false;
@@ -249,6 +281,8 @@ static bool export_timelines(struct exporter *exporter, struct error *err)
     bool is_whole = true;
     for (uint32_t i = 0; i < exporter->catalogue.count && !exporter->has_ended; i++) {
         exporter->timeline = exporter->catalogue.timelines[i];
+        gtid_set_free(exporter->awaited);
+        exporter->awaited = find_awaited(exporter);
         is_whole = check_start(exporter, err);
         if (is_whole && !export_files(exporter, err))
             return false;
@@ -303,6 +337,7 @@ bool export_range(const struct export_request *request, struct export_result *re
     gtid_set_free(exporter.earlier);
     gtid_set_free(exporter.passed);
     gtid_set_free(exporter.state);
+    gtid_set_free(exporter.awaited);
     catalogue_free(&exporter.catalogue);
     return ok;
 }

@@ -156,7 +156,9 @@ static bool check_not_purged(const struct store *store, const struct gtid_set *p
                              struct error *err)
 {
     struct gtid_set *purged = store_purged(store);
-    bool ok = gtid_position_covers(position, purged) ||
+    /* `purged` is a union, so only the opening set tells which server wrote last. */
+    bool ok = (history_is_passed(position, purged) &&
+               history_is_passed(position, store_oldest_file(store)->header.opening)) ||
               fail(err,
                    "a replica at '%s' needs transactions that the relay does not hold: its binlogs "
                    "start after '%s'; use a newer backup",

@@ -4,7 +4,7 @@ import datetime
 
 import pytest
 
-from harness import HOST, gtids_of, read_binlog, run, wait_until
+from harness import HOST, SqlError, gtids_of, read_binlog, run, wait_until
 
 
 def insert(server, *values):
@@ -131,15 +131,23 @@ def test_until_ends_before_the_first_transaction_of_that_time(primary, relay):
 @pytest.mark.only("mariadb")
 def test_numbers_that_go_backwards_lose_nothing(primary, relay):
     gtids = ["0-1-100", "0-1-101", "0-2-50", "0-1-102"]
+    files = []
     for gtid in gtids:
         _, server, number = gtid.split("-")
         primary.sql(f"SET server_id = {server}, gtid_seq_no = {number}")
         insert(primary, number)
-        primary.rotate()
+        files.append(primary.rotate())
     primary.disconnect()
     relay.wait_caught_up(primary)
     for index, gtid in enumerate(gtids):
         assert exported_gtids(export(relay, gtid, "--from", gtid)) == gtids[index + 1:]
+
+    relay.sql("PURGE BINARY LOGS TO %s", files[2])
+    result = relay.command("export", "--from", "0-1-101", relay.folder / "short")
+    assert (result.returncode, "does not hold all" in result.stderr) == (1, True), result.stderr
+    with pytest.raises(SqlError, match="does not hold"):
+        relay.sql("CREATE PIN 'short' AT '0-1-101' FOR '1h'")
+    assert exported_gtids(export(relay, "rest", "--from", "0-2-50")) == gtids[3:]
 
 
 def test_a_range_that_is_not_all_there_is_refused(primary, relay):
