@@ -270,6 +270,29 @@ static bool names_a_secret(const struct token *token)
     return token->kind != TOKEN_STRING && strcasestr(token->text, "password");
 }
 
+/* These take credentials, under option names that may be misspelt. */
+static bool takes_credentials(const struct tokens *tokens)
+{
+    return tokens->count > 1 && (strcasecmp(tokens->items[0].text, "CHANGE") == 0 ||
+                                 strcasecmp(tokens->items[0].text, "START") == 0);
+}
+
+static bool names_a_public_option(const struct token *token)
+{
+    const char *end = strrchr(token->text, '_');
+    return end && (strcasecmp(end, "_HOST") == 0 || strcasecmp(end, "_PORT") == 0 ||
+                   strcasecmp(end, "_USER") == 0);
+}
+
+/* Whether `next`, which is to follow `tokens`, begins a value that could be a password. */
+static bool may_begin_secret(const struct tokens *tokens, const struct token *next)
+{
+    if (!takes_credentials(tokens))
+        return false;
+    const struct token *last = &tokens->items[tokens->count - 1];
+    return is_symbol(last, "=") ? !names_a_public_option(last - 1) : next->kind == TOKEN_STRING;
+}
+
 static bool read_tokens(struct lexer *lexer, struct tokens *tokens)
 {
     bool in_secret = false;
@@ -288,7 +311,7 @@ static bool read_tokens(struct lexer *lexer, struct tokens *tokens)
             return reject(lexer, token.start, "text cannot hold a NUL character");
         token.text = xstrdup(buf_text(&lexer->content));
         token.end = lexer->at;
-        in_secret = in_secret && !is_symbol(&token, ",");
+        in_secret = (in_secret || may_begin_secret(tokens, &token)) && !is_symbol(&token, ",");
         token.is_secret = in_secret && !is_symbol(&token, "=");
         in_secret = in_secret || names_a_secret(&token);
         append(tokens, token);

@@ -24,7 +24,8 @@ struct token {
     char *text;        /* without quotes and escapes; it holds no NUL */
     size_t start, end; /* in the statement */
     /* It lies between a word with PASSWORD in it and the next comma. That is wider than one
-     * string, so that a password with a forgotten quote stays hidden too. */
+     * string, so that a password with a forgotten quote stays hidden too. In CHANGE and START
+     * every value but a host, port or user begins such a stretch. */
     bool is_secret;
 };
 

@@ -75,6 +75,11 @@ static void secrets_are_never_described(UNUSED void **state)
         {"CHANGE /* pw */ MASTER\nTO master_password = 'pw', MASTER_USER='u';",
          "CHANGE MASTER TO master_password = <secret>, MASTER_USER='u'"},
         {"a SOURCE_PASSWORD='p'w'd'", "a SOURCE_PASSWORD=<secret>"},
+        {"CHANGE MASTER TO MASTER_PASWORD='p'w'd', MASTER_HOST='h', source_port=1",
+         "CHANGE MASTER TO MASTER_PASWORD=<secret>, MASTER_HOST='h', source_port=1"},
+        {"change master to master_user='u' pass=pw",
+         "change master to master_user='u' pass=<secret>"},
+        {"START REPLICA PASWORD 'pw'", "START REPLICA PASWORD <secret>"},
         {"a PASSWORD pw", "a PASSWORD <secret>"},
         {"a 'password' b", "a 'password' b"},
     };
