@@ -19,6 +19,7 @@ struct replacement {
     uint64_t size;
     int64_t closed_at;
     struct gtid_set *opening, *next_opening; /* what the catalogue knows; each may be NULL */
+    uint32_t begun_at, server_id;            /* from its header; known if `opening` is */
 
     int fd;
     uint64_t written;
@@ -41,6 +42,8 @@ struct replacement *replacement_new(const struct binlog_file *file)
         .closed_at = file->closed_at,
         .opening = known_opening(file),
         .next_opening = known_opening(timeline_file_after(file->timeline, file->number)),
+        .begun_at = file->header.time,
+        .server_id = file->header.server_id,
         .fd = -1,
     };
     return replacement;
@@ -151,13 +154,21 @@ static bool compare_events(const struct replacement *replacement, struct compari
     return ok && (!tracker.is_open || fail_different(err, tracker.txn.start));
 }
 
+/* After a reset the same GTIDs can come again, but in a file that was begun at another time. */
+static bool has_known_header(const struct replacement *replacement)
+{
+    const struct binlog_header *header = &replacement->header;
+    return header->time == replacement->begun_at && header->server_id == replacement->server_id &&
+           gtid_set_equal(replacement->opening, header->opening);
+}
+
 /* The GTIDs at both ends vouch for a file of which little or nothing is left to compare. */
 static bool compare(const struct replacement *replacement, struct comparison *both,
                     struct error *err)
 {
     const struct gtid_set *opening = replacement->header.opening, *next = replacement->next_opening;
     if ((!is_same(both, 0, replacement->header.end) && has_intact_header(both->old_fd)) ||
-        (replacement->opening && !gtid_set_equal(replacement->opening, opening)) ||
+        (replacement->opening && !has_known_header(replacement)) ||
         (next && gtid_set_flavour(next) != replacement->header.flavour))
         return fail_different(err, BINLOG_MAGIC_SIZE);
     struct gtid_set *state = gtid_set_copy(opening);

@@ -34,6 +34,7 @@ struct scrub {
 
     /* The round, and the file that goes before it. An offset of 0 stands for the header. */
     struct log_position round, suspect;
+    struct log_position postponed; /* a suspect that was still being written */
     struct log_position *reading;
     struct slice slice;
 
@@ -224,10 +225,20 @@ static struct binlog_file *file_at(const struct scrub *scrub, struct log_positio
     return file;
 }
 
+static void take_up_postponed(struct scrub *scrub)
+{
+    struct log_position place = scrub->postponed;
+    if (scrub->suspect.timeline || !place.timeline || !file_at(scrub, &place))
+        return;
+    scrub->suspect = place;
+    scrub->postponed = (struct log_position){0};
+}
+
 static void on_tick(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
 {
     struct scrub *scrub = arg;
     start_due_repair(scrub);
+    take_up_postponed(scrub);
     uint64_t rate = scrub->owner.rate(scrub->owner.arg);
     bool has_suspect = scrub->suspect.timeline != 0;
     struct log_position *place = scrub->reading = has_suspect ? &scrub->suspect : &scrub->round;
@@ -256,6 +267,11 @@ static void on_tick(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
 
 void scrub_suspect(struct scrub *scrub, const struct binlog_file *file)
 {
+    if (file == store_newest_file(scrub->store)) {
+        take_up_postponed(scrub);
+        scrub->postponed = binlog_file_position(file, 0);
+        return;
+    }
     if (scrub->suspect.timeline || file->is_purged || damage_of(scrub, file))
         return;
     scrub->suspect = binlog_file_position(file, 0);

@@ -22,7 +22,7 @@ MUST_CHECK struct scrub *scrub_new(struct event_base *loop, struct store *store,
 /* Drains the lane. */
 void scrub_free(struct scrub *scrub);
 
-/* Has the file checked next and at full speed, if it is finished: a reader has stumbled in it. */
+/* Has the file checked next and at full speed, once it is finished: a reader has stumbled in it. */
 void scrub_suspect(struct scrub *scrub, const struct binlog_file *file);
 void scrub_repair_ended(struct scrub *scrub, const struct error *failure);
 
