@@ -1,6 +1,7 @@
 #include "proxy/retention.h"
 
 #include "config/config.h"
+#include "index/store.h"
 #include "proxy/relay.h"
 #include "proxy/stream/stream.h"
 
@@ -18,9 +19,13 @@ static struct retention_policy configured_policy(void *arg)
 static bool oldest_streamed(void *arg, struct log_position *position, struct holder_text *holder)
 {
     const struct relay *relay = arg;
+    const struct binlog_file *oldest = store_oldest_file(relay->store);
     bool is_found = false;
     for (struct stream *stream = NULL; (stream = streams_next(relay->streams, stream));) {
         struct stream_status status = stream_status(stream);
+        /* Until it has been admitted, it may turn out to need any file. */
+        if (status.position.timeline == 0 && status.by_gtid && oldest)
+            status.position = binlog_file_position(oldest, 0);
         if (status.position.timeline == 0 ||
             (is_found && log_position_compare(status.position, *position) >= 0))
             continue;
