@@ -28,6 +28,11 @@ int cli_option_error(const char *command, int result, char **argv);
 /* As config_load_without_secrets. Prints the error and gives NULL, also if `path` is NULL. */
 MUST_CHECK struct config *cli_load_config(const char *path);
 
+static inline const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
 /* One line on standard error, drawn only if that is a terminal. Start with a zeroed one. */
 struct progress {
     uint64_t started_ms, drawn_ms;

@@ -17,8 +17,8 @@ static void show_progress(void *progress, uint64_t done, uint64_t total)
 
 static void print_result(const struct export_request *request, const struct export_result *result)
 {
-    printf("Wrote %" PRIu64 " transactions in %" PRIu32 " files to %s.\n", result->transactions,
-           result->files, request->folder);
+    printf("Wrote %" PRIu64 " transaction%s in %" PRIu32 " file%s to %s.\n", result->transactions,
+           plural(result->transactions), result->files, plural(result->files), request->folder);
     if (result->transactions)
         printf("The last is of %s UTC.\n", utc_format(result->last_time).text);
     if (request->until != EXPORT_FOREVER && !result->met_until)

@@ -41,11 +41,12 @@ int cli_verify(int argc, char **argv)
         cli_complain("cannot verify %s: %s", argv[optind], err.message);
         return EXIT_FAILURE;
     }
-    printf("Checked %" PRIu64 " files, %" PRIu64 " bytes, %" PRIu64 " transactions and %" PRIu64
-           " index records: ",
-           totals.files, totals.bytes, totals.transactions, totals.index_records);
+    printf("Checked %" PRIu64 " file%s, %" PRIu64 " bytes, %" PRIu64 " transaction%s and %" PRIu64
+           " index record%s: ",
+           totals.files, plural(totals.files), totals.bytes, totals.transactions,
+           plural(totals.transactions), totals.index_records, plural(totals.index_records));
     if (totals.damages)
-        printf("damage in %" PRIu64 " place%s.\n", totals.damages, totals.damages == 1 ? "" : "s");
+        printf("damage in %" PRIu64 " place%s.\n", totals.damages, plural(totals.damages));
     else
         puts("no damage.");
     return totals.damages ? EXIT_FAILURE : EXIT_SUCCESS;
