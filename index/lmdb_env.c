@@ -20,6 +20,7 @@
 
 struct lmdb {
     char *folder;
+    enum lmdb_mode mode;
     MDB_env *env;
     /* Growing moves the map, so it waits for the views, which hold this for reading. */
     pthread_rwlock_t map_lock;
@@ -88,11 +89,6 @@ static bool create_file(const char *folder, struct error *err)
     return status == 0 ? disk_sync_folder(folder, err) : fail_lmdb(err, "create", folder, status);
 }
 
-struct opening {
-    struct lmdb *db;
-    enum lmdb_mode mode;
-};
-
 /* LMDB gives the main tree its compare function only when that tree is opened. */
 static int open_main_tree(MDB_env *env)
 {
@@ -111,14 +107,13 @@ static int open_env(void *arg)
     /* No MDB_WRITEMAP: with it a full disk would be a fault in place of an error. */
     static const unsigned flags[] = {
         [LMDB_DURABLE] = 0, [LMDB_CACHE] = MDB_NOMETASYNC, [LMDB_READ_ONLY] = MDB_RDONLY};
-    const struct opening *opening = arg;
-    struct lmdb *db = opening->db;
+    struct lmdb *db = arg;
     int status = mdb_env_create(&db->env);
     if (status != 0)
         return status;
     mdb_env_set_assert(db->env, lmdb_guard_assertion);
     mdb_env_set_mapsize(db->env, FIRST_MAP_SIZE);
-    status = mdb_env_open(db->env, db->folder, flags[opening->mode] | MDB_NOTLS, 0600);
+    status = mdb_env_open(db->env, db->folder, flags[db->mode] | MDB_NOTLS, 0600);
     return status == 0 ? open_main_tree(db->env) : status;
 }
 
@@ -129,7 +124,8 @@ static struct lmdb *open_existing(const char *folder, enum lmdb_mode mode, struc
     struct lmdb *db = xcalloc(1, sizeof *db);
     db->folder = xstrdup(folder);
     pthread_rwlock_init(&db->map_lock, NULL);
-    int status = lmdb_guard(open_env, &(struct opening){db, mode});
+    db->mode = mode;
+    int status = lmdb_guard(open_env, db);
     if (status == 0)
         return db;
     fail_lmdb(err, "open", folder, status);
@@ -354,12 +350,37 @@ static int try_commit(struct lmdb *db, const struct lmdb_batch *batch)
     return status;
 }
 
+static int try_to_read(void *env)
+{
+    MDB_txn *txn;
+    int status = begin_txn(env, MDB_RDONLY, &txn);
+    if (status == 0)
+        mdb_txn_abort(txn);
+    return status;
+}
+
+/* After a failed write of its meta page, LMDB refuses all until it is opened again. */
+static void reopen_if_panicked(struct lmdb *db)
+{
+    if ((db->fatal ? db->fatal : lmdb_guard(try_to_read, db->env)) != MDB_PANIC)
+        return;
+    pthread_rwlock_wrlock(&db->map_lock);
+    lmdb_guard(close_env, db->env);
+    db->env = NULL;
+    db->fatal = lmdb_guard(open_env, db) == 0 ? 0 : MDB_PANIC;
+    pthread_rwlock_unlock(&db->map_lock);
+}
+
 bool lmdb_commit(struct lmdb *db, const struct lmdb_batch *batch, struct error *err)
 {
     lmdb_guard_admit_thread();
+    if (db->fatal)
+        reopen_if_panicked(db);
     int status = db->fatal ? db->fatal : try_commit(db, batch);
     while (status == MDB_MAP_FULL && (status = grow_map(db)) == 0)
         status = try_commit(db, batch);
+    if (status != 0)
+        reopen_if_panicked(db);
     return status == 0 || fail_lmdb(err, "write", db->folder, status);
 }
 

@@ -61,7 +61,7 @@ static void put_file_dump(struct buf *out, const struct dump_request *request, u
     buf_put_u8(out, COMMAND_BINLOG_DUMP);
     buf_put_u32(out, request->position ? BINLOG_MAGIC_SIZE : request->offset);
     buf_put_u16(out, flags | (request->identity ? 0 : DUMP_NON_BLOCKING));
-    buf_put_u32(out, request->identity ? request->identity->server_id : 0);
+    buf_put_u32(out, request->identity ? request->identity->dump_server_id : 0);
     buf_put_text(out, request->position ? "" : request->file);
 }
 

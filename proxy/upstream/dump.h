@@ -6,7 +6,8 @@
 
 /* How a lasting dump presents the relay. */
 struct dump_identity {
-    uint32_t server_id;
+    uint32_t server_id;      /* as it registers */
+    uint32_t dump_server_id; /* in the request; nearly always the same */
     const uint8_t *uuid;
     const struct address *report_address;
     uint64_t heartbeat_ms;

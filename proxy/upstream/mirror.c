@@ -40,6 +40,7 @@ struct mirror {
     struct file_head next;
     bool is_awaited_by_store, is_closed;
 
+    uint64_t unanswered_since_ms; /* of the request; 0 once a piece has come */
     bool is_acknowledging;
     struct log_position awaited, acknowledged; /* a commit waits while the first is ahead */
 
@@ -229,6 +230,7 @@ static void prove(struct mirror *mirror, struct piece piece)
 static void on_piece(void *arg, const struct piece *piece)
 {
     struct mirror *mirror = arg;
+    mirror->unanswered_since_ms = 0;
     if (mirror->state == PROVING)
         prove(mirror, *piece);
     else if (piece->kind == PIECE_HEARTBEAT)
@@ -239,11 +241,36 @@ static void on_piece(void *arg, const struct piece *piece)
         gather(mirror, piece);
 }
 
+/*
+ * MariaDB 10.11 can leave the thread of a broken semi-sync dump waiting for ever, and a new dump
+ * with the same server id then waits for that thread. A semi-sync dump with any other id frees
+ * both.
+ */
+static bool is_id_blocked(const struct mirror *mirror)
+{
+    uint64_t timeout_ms = mirror->relay->config->primary.connect_timeout_ms;
+    return store_current(mirror->store)->origin.flavour == FLAVOUR_MARIADB &&
+           mirror->unanswered_since_ms && steady_ms() - mirror->unanswered_since_ms >= timeout_ms;
+}
+
+static uint32_t dump_server_id(struct mirror *mirror)
+{
+    uint32_t id = mirror->relay->config->server_id;
+    if (mirror->mode != MIRROR_SEMI_SYNC)
+        return id;
+    mirror->unanswered_since_ms = steady_ms();
+    bool was_blocked = mirror->handler.stats->is_id_blocked;
+    mirror->handler.stats->is_id_blocked = false;
+    return was_blocked && id != UINT32_MAX ? ~id : id;
+}
+
 static void on_dump_ended(void *arg, const struct error *failure)
 {
     struct mirror *mirror = arg;
     bool is_fatal = failure && failure->code == ERROR_BINLOG_FATAL;
     struct error err;
+    if (is_id_blocked(mirror))
+        mirror->handler.stats->is_id_blocked = true;
     /* An EOF is the end of the log only to a probe. To a lasting dump it announces a shutdown. */
     if (mirror->state == PROVING && (is_fatal || (!failure && mirror->mode == MIRROR_PROBE))) {
         proof_explain_shortfall(mirror->proof, &err);
@@ -264,6 +291,7 @@ static void request_once_durable(struct mirror *mirror)
     const struct config *config = mirror->relay->config;
     struct dump_identity identity = {
         .server_id = config->server_id,
+        .dump_server_id = dump_server_id(mirror),
         .uuid = mirror->relay->uuid,
         .report_address = &config->report_address,
         .heartbeat_ms = config->primary.heartbeat_ms,

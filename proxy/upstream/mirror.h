@@ -30,6 +30,7 @@ enum mirror_end {
 struct mirror_stats {
     uint64_t bytes, acks, heartbeats, lag_seconds;
     int64_t heartbeat_at;
+    bool is_id_blocked; /* the last semi-sync request was never answered */
 };
 
 enum mirror_news {

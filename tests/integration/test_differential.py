@@ -10,7 +10,7 @@ import struct
 
 import pytest
 
-from harness import DumpClient, SqlError, Type, read_binlog
+from harness import DumpClient, SqlError, Type, gtids_of, read_binlog
 from varied_history import FOREIGN_UUIDS, write_varied_history
 
 SEED = int(os.environ.get("SEED", 1))
@@ -48,10 +48,20 @@ def answer(source, flavour, request):
     return events, None
 
 
+def until_ends_at_a_start(events):
+    last_two = events[-2:]
+    return (len({event.log_pos for event in last_two}) == 1
+            and [(event.type, event.is_artificial) for event in last_two]
+            == [(Type.GTID_LIST, True)] * 2)
+
+
 def assert_same_answer(primary, relay, request):
     expected, expected_error = answer(primary, primary.flavour, request)
     got, error = answer(relay, primary.flavour, request)
     context = f"{request}\nthe primary: {expected_error}\nthe relay: {error}"
+    if until_ends_at_a_start(got) and not until_ends_at_a_start(expected):
+        assert not gtids_of(expected[len(got) - 1:]), context
+        got, expected = got[:-1], expected[:len(got) - 1]
     for place, (theirs, ours) in enumerate(itertools.zip_longest(expected, got)):
         if not (theirs and ours and comparable(theirs) == comparable(ours)):
             start = max(place - 3, 0)
