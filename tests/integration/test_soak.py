@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import ssl
+import statistics
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -120,5 +121,7 @@ def test_100000_connections_leave_memory_and_descriptors_flat(lab, primary, monk
         memory.append(soak.relay.memory() // KIB)
         soak.assert_descriptors_return_to(descriptors)
         print(f"KiB: {memory}; descriptors: {descriptors} at first, now {soak.descriptors()}")
-    # The smallest block that malloc gives, lost by one kind of visit in ten, would be 312 KiB.
-    assert memory[-1] - memory[0] < 256, memory
+    # The heap steps up now and then, at a new peak of clients. A leak shows in every step: the
+    # smallest block that malloc gives, lost by one kind of visit in ten, would add 31 KiB to each.
+    steps = [after - before for before, after in itertools.pairwise(memory)]
+    assert statistics.median(steps) < 20 and sum(steps) < 1024, memory
