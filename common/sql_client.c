@@ -32,7 +32,7 @@ struct sql_client {
     MYSQL *connection;
     struct sql_peer peer;
     struct event *readable, *writable, *next_turn, *deadline;
-    bool is_calling_back, is_closed, is_paused;
+    bool is_calling_back, is_closed;
 
     /* The library's call that is under way, and where it leaves its outcome. */
     int waits_for; /* MYSQL_WAIT_ flags; 0 if no call is suspended */
@@ -53,11 +53,6 @@ bool sql_is_connection_failure(const struct error *failure)
 {
     return (failure->code >= CR_MIN_ERROR && failure->code <= CR_MAX_ERROR) ||
            (failure->code >= CER_MIN_ERROR && failure->code <= CER_MAX_ERROR);
-}
-
-static bool is_querying(const struct sql_client *client)
-{
-    return client->phase == PHASE_ANSWER || client->phase == PHASE_ROWS;
 }
 
 static void stop_waiting(struct sql_client *client)
@@ -94,7 +89,6 @@ static void forget_query(struct sql_client *client)
     }
     free(client->statement);
     client->statement = NULL;
-    client->is_paused = false;
 }
 
 /* Without a word to the server. A suspended call runs into the error, and frees what it holds. */
@@ -212,8 +206,6 @@ static void read_rows(struct sql_client *client)
                                                  .message = "the server's answer is too large"});
             return;
         }
-        if (client->is_paused)
-            return;
     }
     timer_start(client->next_turn, 0);
 }
@@ -289,24 +281,6 @@ void sql_fetch(struct sql_client *client, const char *statement, uint64_t timeou
     start_query(client, statement, timeout_ms, arg);
 }
 
-void sql_pause(struct sql_client *client)
-{
-    if (!is_querying(client))
-        return;
-    client->is_paused = true;
-    stop_waiting(client);
-}
-
-void sql_resume(struct sql_client *client)
-{
-    if (!client->is_paused)
-        return;
-    client->is_paused = false;
-    timer_start(client->deadline, client->timeout_ms);
-    if (!client->is_calling_back)
-        timer_start(client->next_turn, 0);
-}
-
 static void describe_peer(MYSQL *connection, struct sql_peer *peer)
 {
     text_copy(peer->version, sizeof peer->version, mysql_get_server_info(connection));
@@ -343,11 +317,6 @@ struct sql_client *sql_client_open(struct event_base *loop, struct lane *lane,
     *client = (struct sql_client){.loop = loop, .phase = PHASE_LOGIN, .done = done, .arg = arg};
     client->attempt = sql_attempt_start(loop, lane, login, on_login, client);
     return client;
-}
-
-bool sql_client_is_idle(const struct sql_client *client)
-{
-    return client->phase == PHASE_IDLE;
 }
 
 const struct sql_peer *sql_client_peer(const struct sql_client *client)

@@ -36,8 +36,6 @@ MUST_CHECK struct sql_client *sql_client_open(struct event_base *loop, struct la
 /* Never blocks, and gives up a login or a query that is under way. NULL is fine. */
 void sql_client_close(struct sql_client *client);
 
-/* Whether it is logged in, has not been lost, and runs no query. */
-bool sql_client_is_idle(const struct sql_client *client);
 /* Whether the failure was the connection's, and not the server's answer to a statement. */
 bool sql_is_connection_failure(const struct error *failure);
 
@@ -63,9 +61,6 @@ typedef void sql_row_fn(void *arg, const struct sql_row *row);
  */
 void sql_query(struct sql_client *client, const char *statement, uint64_t timeout_ms,
                sql_row_fn *on_row, sql_done_fn *done, void *arg);
-/* No rows and no `done` come until sql_resume, which also starts the deadline afresh. */
-void sql_pause(struct sql_client *client);
-void sql_resume(struct sql_client *client);
 
 /* A whole result, valid during the callback. */
 struct sql_result {

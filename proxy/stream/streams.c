@@ -30,10 +30,11 @@ void stream_leave_queue(struct stream *stream)
 void stream_set_wait(struct stream *stream, enum wait wait)
 {
     struct streams *streams = stream->streams;
+    bool is_ready = wait == WAIT_NONE && !stream->unsent.len && stream->phase != PHASE_END;
     struct stream_list *queue = NULL;
     if (wait == WAIT_LOG)
         queue = &streams->following;
-    else if (wait == WAIT_NONE && !stream->unsent.len && stream->phase != PHASE_END)
+    else if (is_ready)
         queue = &streams->ready;
     stream->wait = wait;
     if (queue == stream->queue)
@@ -41,11 +42,11 @@ void stream_set_wait(struct stream *stream, enum wait wait)
 
     stream_leave_queue(stream);
     stream->queue = queue;
-    if (queue)
+    if (is_ready || wait == WAIT_LOG)
         TAILQ_INSERT_TAIL(queue, stream, queue_link);
     if (wait == WAIT_LOG)
         streams->following_count++;
-    if (queue == &streams->ready && !streams->is_runner_due) {
+    if (is_ready && !streams->is_runner_due) {
         streams->is_runner_due = true;
         event_active(streams->runner, EV_TIMEOUT, 0);
     }

@@ -169,6 +169,8 @@ def test_every_kind_of_key_is_walked_exactly_once(site, method):
 @pytest.mark.parametrize("first", ["INT", "ENUM('z', 'a', 'm')"])
 def test_a_chunk_reads_only_its_own_part_of_the_index(site, first):
     site.fill(rows=3000, definition=f"a {first}, b INT, PRIMARY KEY (a, b)", values="1 + n % 3, n")
+    for side in (site.primary, site.replica):  # plans must not depend on when statistics come
+        side.sql(f"ANALYZE LOCAL TABLE {site.database}.t")
 
     def reads_so_far():
         return sum(int(side.status("Handler_read_next")) for side in (site.primary, site.replica))

@@ -92,7 +92,8 @@ def test_a_gap_opens_splits_expires_and_is_filled_late(lab, primary):
 def test_gaps_survive_kills_rebuilds_and_purges(primary, relay):
     commit(primary, 1, 3, 6, 9)
     relay.wait_caught_up(primary)
-    first, second, _ = (row["Id"] for row in relay.rows("SHOW GAPS"))
+    first, second, third = (row["Id"] for row in relay.rows("SHOW GAPS"))
+    relay.wait_for_log(f"gap {third} .* is open")  # only then is it old enough to be saved
     relay.sql(f"EXPIRE GAP {first}")
     relay.sql(f"DELETE GAP {second}")
     before = relay.rows("SHOW GAPS")
