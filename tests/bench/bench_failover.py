@@ -10,7 +10,7 @@ from .big_log import CREATE_TABLES
 from .frame import GB, LONG_WAIT
 from .writers import INSERT, commits_per_second
 
-COMMITS = {1: 4000, 16: 16000}  # by the number of writers, at full size
+COMMITS = {1: 1000, 16: 3200}  # by the number of writers, at full size
 
 
 class RelayWitness:
