@@ -33,6 +33,12 @@ void cursor_close(struct stream *stream)
     stream->next_file = NULL;
 }
 
+bool cursor_is_at_end(const struct stream *stream)
+{
+    return stream->phase == PHASE_EVENTS && stream->file == store_newest_file(store_of(stream)) &&
+           stream->offset >= stream->file->size;
+}
+
 static void put_heartbeat_at(struct stream *stream, const char *file, uint64_t offset)
 {
     const struct dump_request *request = &stream->request;

@@ -8,10 +8,11 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
-/* The worker's bytes are used as they are, so a stream advances even if nothing stays cached. */
-#define COLD_BLOCK_SIZE (128 * KIB)
 #define READ_AHEAD (4 * MIB)
 
+_Static_assert(BLOCK_SIZE >= EVENT_WHOLE_MAX, "a block must hold an event's first part");
+
+/* The worker's bytes are used as they are, so a stream advances even if nothing stays cached. */
 struct fetch {
     struct stream *stream; /* NULL once it has gone */
     struct binlog_file *file;
@@ -56,10 +57,8 @@ void fetch_start(struct stream *stream, uint64_t offset, size_t size)
 {
     fetch_abandon(stream);
     struct fetch *fetch = xmalloc(sizeof *fetch);
-    *fetch = (struct fetch){.stream = stream,
-                            .file = stream->file,
-                            .offset = offset,
-                            .size = MIN(size, COLD_BLOCK_SIZE)};
+    *fetch = (struct fetch){
+        .stream = stream, .file = stream->file, .offset = offset, .size = MIN(size, BLOCK_SIZE)};
     stream->file->holders++; /* the stream's own hold has opened it */
     stream->fetch = fetch;
     lane_submit(stream->streams->relay->lanes.read, run_fetch, finish_fetch, fetch);

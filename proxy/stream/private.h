@@ -20,7 +20,7 @@
 #include "proxy/wire/session.h"
 
 /* With its framed copy it stays in the processor's second-level cache. */
-#define BLOCK_SIZE (256 * KIB)
+#define BLOCK_SIZE (128 * KIB)
 
 /* What the cursor does next. */
 enum phase {
@@ -130,6 +130,7 @@ void stream_leave_queue(struct stream *stream);
 /* cursor.c */
 /* Does the next step, appending to the framer's buffer. */
 enum wait cursor_advance(struct stream *stream);
+bool cursor_is_at_end(const struct stream *stream); /* of all that is stored */
 void cursor_put_heartbeat(struct stream *stream);
 /* Judges a replica that was ahead again, by what the primary has just said. It may free it. */
 void cursor_primary_seen(struct stream *stream);

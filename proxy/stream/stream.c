@@ -75,7 +75,8 @@ void stream_take_turn(struct stream *stream)
     for (int steps = 0; steps < TURN_STEPS && wait == WAIT_NONE && stream->phase != PHASE_END;
          steps++) {
         wait = cursor_advance(stream);
-        if (stream->framer.out->len >= TURN_BYTES)
+        /* One that has reached the end must note that now, or it would run on unpaced. */
+        if (stream->framer.out->len >= TURN_BYTES && !cursor_is_at_end(stream))
             break;
     }
     flush(stream, wait);
