@@ -180,7 +180,11 @@ def test_a_chunk_reads_only_its_own_part_of_the_index(site, first):
         site.diff(**options).assert_clean()
         return reads_so_far() - before
 
-    assert reads_of(chunk_rows=50) < reads_of() + 3000
+    # Scanning from the start of `a` for each chunk would cost 60,000 more. MySQL's plans vary, and
+    # have cost up to 9,000.
+    extra = reads_of(chunk_rows=50) - reads_of()
+    print(f"{extra} more reads in small chunks")
+    assert extra < 30_000
 
 
 def test_keys_that_the_collation_takes_for_equal_still_differ(site):
