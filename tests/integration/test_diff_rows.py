@@ -168,9 +168,13 @@ def test_every_kind_of_key_is_walked_exactly_once(site, method):
 
 @pytest.mark.parametrize("first", ["INT", "ENUM('z', 'a', 'm')"])
 def test_a_chunk_reads_only_its_own_part_of_the_index(site, first):
-    site.fill(rows=3000, definition=f"a {first}, b INT, PRIMARY KEY (a, b)", values="1 + n % 3, n")
-    for side in (site.primary, site.replica):  # plans must not depend on when statistics come
-        side.sql(f"ANALYZE LOCAL TABLE {site.database}.t")
+    # MySQL scans a covering index while its statistics say that the table is nearly empty. So they
+    # are taken once, when all rows are there, and never in the background.
+    site.fill(rows=3000, definition=f"a {first}, b INT, PRIMARY KEY (a, b)", values="1 + n % 3, n",
+              options="STATS_AUTO_RECALC = 0")
+    site.replica.wait_caught_up(site.primary)
+    for side in (site.primary, site.replica):
+        assert side.row(f"ANALYZE LOCAL TABLE {site.database}.t")["Msg_text"] == "OK"
 
     def reads_so_far():
         return sum(int(side.status("Handler_read_next")) for side in (site.primary, site.replica))
@@ -180,11 +184,8 @@ def test_a_chunk_reads_only_its_own_part_of_the_index(site, first):
         site.diff(**options).assert_clean()
         return reads_so_far() - before
 
-    # Scanning from the start of `a` for each chunk would cost 60,000 more. MySQL's plans vary, and
-    # have cost up to 9,000.
-    extra = reads_of(chunk_rows=50) - reads_of()
-    print(f"{extra} more reads in small chunks")
-    assert extra < 30_000
+    # Scanning from the start of `a` for each chunk would cost 60,000 more.
+    assert reads_of(chunk_rows=50) - reads_of() < 3000
 
 
 def test_keys_that_the_collation_takes_for_equal_still_differ(site):
