@@ -3,6 +3,7 @@
 
 #include "common/mem.h"
 #include "common/packet.h"
+#include "common/search.h"
 
 #include <assert.h>
 #include <endian.h>
@@ -46,20 +47,17 @@ static int compare_writers(const void *a, const void *b)
                        ((const struct gtid_writer *)b)->server_id);
 }
 
+static bool has_lower_id(const void *writer, const void *server_id)
+{
+    return ((const struct gtid_writer *)writer)->server_id < *(const uint32_t *)server_id;
+}
+
 /* Looks among the first `count` writers. *index is where the server is, or where it belongs. */
 static bool search_writer(const struct gtid_source *source, size_t count, uint32_t server_id,
                           size_t *index)
 {
-    size_t low = 0, high = count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (source->writers[middle].server_id < server_id)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    *index = low;
-    return low < count && source->writers[low].server_id == server_id;
+    *index = lower_bound(source->writers, count, sizeof *source->writers, &server_id, has_lower_id);
+    return *index < count && source->writers[*index].server_id == server_id;
 }
 
 static const struct gtid_writer *find_writer(const struct gtid_source *source, uint32_t server_id)

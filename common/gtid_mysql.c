@@ -3,6 +3,7 @@
 
 #include "common/mem.h"
 #include "common/packet.h"
+#include "common/search.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -31,20 +32,18 @@ static const char *tag_of(const struct gtid_source *source)
 
 /* Intervals. No number is above GTID_MYSQL_MAX_NUMBER, so `last + 1` is safe. */
 
-/* The index of the first interval that ends at or after the number. */
+static bool ends_below(const void *interval, const void *number)
+{
+    return ((const struct gtid_interval *)interval)->last < *(const uint64_t *)number;
+}
+
+/* The index of the first interval that ends at or after the number. Mostly that is the last. */
 static size_t search_interval(const struct gtid_source *source, uint64_t number)
 {
-    size_t low = 0, high = source->count;
-    if (high && source->intervals[high - 1].first <= number)
-        low = high - 1;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (source->intervals[middle].last < number)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    size_t count = source->count;
+    if (count && source->intervals[count - 1].first <= number)
+        return source->intervals[count - 1].last < number ? count : count - 1;
+    return lower_bound(source->intervals, count, sizeof *source->intervals, &number, ends_below);
 }
 
 static void insert_interval(struct gtid_source *source, size_t index, struct gtid_interval interval)

@@ -1,6 +1,7 @@
 #include "index/gap_private.h"
 
 #include "common/mem.h"
+#include "common/search.h"
 
 #include <assert.h>
 
@@ -44,17 +45,15 @@ static int compare_sources(const struct gtid *a, const struct gtid *b)
     return order || !(a->tag[0] || b->tag[0]) ? order : strcmp(a->tag, b->tag);
 }
 
+static bool has_earlier_source(const void *sequence, const void *gtid)
+{
+    return compare_sources(&(*(struct sequence *const *)sequence)->source, gtid) < 0;
+}
+
 size_t gap_sequence_index(const struct gap_tracker *tracker, const struct gtid *gtid)
 {
-    size_t low = 0, high = tracker->sequence_count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (compare_sources(&tracker->sequences[middle]->source, gtid) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return lower_bound(tracker->sequences, tracker->sequence_count, sizeof *tracker->sequences,
+                       gtid, has_earlier_source);
 }
 
 struct sequence *gap_find_sequence(const struct gap_tracker *tracker, const struct gtid *gtid)
@@ -187,17 +186,15 @@ void gap_drop(struct gap_tracker *tracker, struct gap *gap)
     free(gap);
 }
 
+static bool ends_below(const void *gap, const void *number)
+{
+    return (*(struct gap *const *)gap)->last < *(const uint64_t *)number;
+}
+
 size_t gap_index(const struct sequence *sequence, uint64_t number)
 {
-    size_t low = 0, high = sequence->gap_count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (sequence->gaps[middle]->last < number)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return lower_bound(sequence->gaps, sequence->gap_count, sizeof *sequence->gaps, &number,
+                       ends_below);
 }
 
 void gap_insert_at(struct sequence *sequence, size_t index, struct gap *gap)

@@ -319,19 +319,6 @@ static bool start_slice(struct gap_feed *feed, struct binlog_file *file, struct 
     return true;
 }
 
-/* The file that holds the position, or else the first one after it. */
-static struct binlog_file *file_from(const struct store *store, struct log_position position)
-{
-    const struct timeline *timeline = store_timeline(store, position.timeline);
-    struct binlog_file *file = timeline ? timeline_find_number(timeline, position.file) : NULL;
-    if (file)
-        return file;
-    file = store_oldest_file(store);
-    while (file && log_position_compare(binlog_file_position(file, 0), position) < 0)
-        file = store_file_after(store, file);
-    return file;
-}
-
 static bool is_in(const struct gap_feed *feed, const struct binlog_file *file)
 {
     return feed->progress.position.timeline == file->timeline->number &&
@@ -341,7 +328,7 @@ static bool is_in(const struct gap_feed *feed, const struct binlog_file *file)
 /* `follows` if the tracker has seen the whole of its own file, should that be gone. */
 static void catch_up(struct gap_feed *feed, bool follows)
 {
-    struct binlog_file *file = file_from(feed->store, feed->progress.position);
+    struct binlog_file *file = store_file_from(feed->store, feed->progress.position);
     for (; file; file = store_file_after(feed->store, file)) {
         if (!is_in(feed, file))
             enter_file(feed, file, follows);

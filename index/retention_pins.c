@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/mem.h"
+#include "common/search.h"
 
 #include <stdio.h>
 
@@ -27,12 +28,14 @@ static struct pin_key key_of(const char *name)
     return key;
 }
 
+static bool has_earlier_name(const void *pin, const void *name)
+{
+    return strcmp(((const struct pin *)pin)->name, name) < 0;
+}
+
 static size_t first_at_or_after(const struct pins *pins, const char *name)
 {
-    size_t at = 0;
-    while (at < pins->count && strcmp(pins->items[at].name, name) < 0)
-        at++;
-    return at;
+    return lower_bound(pins->items, pins->count, sizeof *pins->items, name, has_earlier_name);
 }
 
 static struct pin *find(const struct pins *pins, const char *name)

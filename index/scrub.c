@@ -209,13 +209,7 @@ static void finish_slice(void *arg)
 /* The first finished file at or after the place, which is moved to it. */
 static struct binlog_file *file_at(const struct scrub *scrub, struct log_position *place)
 {
-    struct binlog_file *file = NULL;
-    const struct timeline *timeline;
-    for (uint32_t number = MAX(place->timeline, 1);
-         !file && (timeline = store_timeline(scrub->store, number)); number++)
-        file = number == place->timeline && place->file
-                   ? timeline_file_after(timeline, place->file - 1)
-                   : timeline_first_file(timeline);
+    struct binlog_file *file = store_file_from(scrub->store, *place);
     if (!file || file == store_newest_file(scrub->store)) {
         *place = (struct log_position){0};
         return NULL;

@@ -123,6 +123,13 @@ struct binlog_file *store_newest_file(const struct store *store)
     return store->file;
 }
 
+struct binlog_file *store_file_from(const struct store *store, struct log_position position)
+{
+    const struct timeline *timeline = store_timeline(store, position.timeline);
+    struct binlog_file *file = timeline ? timeline_file_from(timeline, position.file) : NULL;
+    return file ? file : first_file_from(store, position.timeline + 1);
+}
+
 struct binlog_file *store_file_after(const struct store *store, const struct binlog_file *file)
 {
     struct binlog_file *next = timeline_file_after(file->timeline, file->number);

@@ -34,6 +34,8 @@ struct timeline *store_timeline(const struct store *store, uint32_t number);
 struct timeline *store_current(const struct store *store);
 struct binlog_file *store_oldest_file(const struct store *store);
 struct binlog_file *store_newest_file(const struct store *store);
+/* The file that holds the position, or else the first one after it, or NULL. */
+struct binlog_file *store_file_from(const struct store *store, struct log_position position);
 /* The next file in log order, across timelines, or NULL. */
 struct binlog_file *store_file_after(const struct store *store, const struct binlog_file *file);
 

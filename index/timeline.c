@@ -1,6 +1,7 @@
 #include "index/timeline.h"
 
 #include "common/mem.h"
+#include "common/search.h"
 
 #include <assert.h>
 #include <fcntl.h>
@@ -19,23 +20,21 @@ int log_position_compare(struct log_position a, struct log_position b)
     return a.file != b.file ? compare_numbers(a.file, b.file) : compare_numbers(a.offset, b.offset);
 }
 
-/* The oldest file whose number is at least this. */
-static struct binlog_file *file_from(const struct timeline *timeline, uint64_t number)
+static bool has_lower_number(const void *file, const void *number)
 {
-    size_t low = 0, high = timeline->file_count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (timeline->files[middle]->number < number)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < timeline->file_count ? timeline->files[low] : NULL;
+    return (*(struct binlog_file *const *)file)->number < *(const uint64_t *)number;
+}
+
+struct binlog_file *timeline_file_from(const struct timeline *timeline, uint64_t number)
+{
+    size_t at = lower_bound(timeline->files, timeline->file_count, sizeof *timeline->files, &number,
+                            has_lower_number);
+    return at < timeline->file_count ? timeline->files[at] : NULL;
 }
 
 struct binlog_file *timeline_find_number(const struct timeline *timeline, uint32_t number)
 {
-    struct binlog_file *file = file_from(timeline, number);
+    struct binlog_file *file = timeline_file_from(timeline, number);
     return file && file->number == number ? file : NULL;
 }
 
@@ -50,7 +49,7 @@ struct binlog_file *timeline_find_name(const struct timeline *timeline, const ch
 
 struct binlog_file *timeline_file_after(const struct timeline *timeline, uint32_t number)
 {
-    return file_from(timeline, (uint64_t)number + 1);
+    return timeline_file_from(timeline, (uint64_t)number + 1);
 }
 
 struct binlog_file *timeline_first_file(const struct timeline *timeline)

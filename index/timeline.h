@@ -70,9 +70,11 @@ struct timeline {
 /* NULL if there is none. A name is only ever compared, never opened. */
 struct binlog_file *timeline_find_name(const struct timeline *timeline, const char *name);
 struct binlog_file *timeline_find_number(const struct timeline *timeline, uint32_t number);
-struct binlog_file *timeline_file_after(const struct timeline *timeline, uint32_t number);
 struct binlog_file *timeline_first_file(const struct timeline *timeline);
 struct binlog_file *timeline_last_file(const struct timeline *timeline);
+/* The oldest file whose number is at least this, and the oldest whose number is higher. */
+struct binlog_file *timeline_file_from(const struct timeline *timeline, uint64_t number);
+struct binlog_file *timeline_file_after(const struct timeline *timeline, uint32_t number);
 
 /* What a server that has applied the timeline to its end, or to its loss, has. To be freed. */
 MUST_CHECK struct gtid_set *timeline_reach(const struct timeline *timeline);
