@@ -20,20 +20,19 @@ struct gap_feed {
     /* The rest is private. */
     struct store *store;
     struct state *state;
-    struct lane *lane;
     struct store_observer observer;
-    struct gtid_set *earlier; /* what the timelines before the tracker's had; NULL in the first */
-    struct gap_replay *replay;
+    struct gtid_set *earlier;  /* what the timelines before the tracker's had; NULL in the first */
+    struct gap_replay *replay; /* NULL unless the log is being read again */
     unsigned saves_under_way;
     bool must_save_whole, is_failing;
     struct log_position saved_position;
 };
 
 /* Records that cannot be read are logged and replaced: gaps are no reason not to relay. */
-MUST_CHECK struct gap_feed *gap_feed_open(struct store *store, struct state *state,
-                                          struct lane *background, size_t max_open,
-                                          struct gap_listener listener);
-/* Saves, and blocks for that. */
+MUST_CHECK struct gap_feed *gap_feed_open(struct event_base *loop, struct store *store,
+                                          struct state *state, struct lane *background,
+                                          size_t max_open, struct gap_listener listener);
+/* Saves, and blocks for that. What is still to be read again is left to the next start. */
 void gap_feed_close(struct gap_feed *feed);
 
 /* Whether the tracker has seen all that is stored. */

@@ -278,7 +278,7 @@ struct gaps *gaps_start(struct relay *relay)
     struct gaps *gaps = xcalloc(1, sizeof *gaps);
     gaps->relay = relay;
     gaps->log_window_at_ms = gaps->answered_at_ms = steady_ms();
-    gaps->feed = gap_feed_open(relay->store, relay->state, relay->lanes.background,
+    gaps->feed = gap_feed_open(relay->loop, relay->store, relay->state, relay->lanes.background,
                                relay->config->gaps.max_open,
                                (struct gap_listener){log_gap, log_finding, gaps});
     gaps->timer = must_exist(evtimer_new(relay->loop, on_tick, gaps));

@@ -3,6 +3,7 @@
 #include "tests/unit/support/temp_store.h"
 #include "tests/unit/support/unit.h"
 
+#include <event2/event.h>
 #include <inttypes.h>
 
 struct scene {
@@ -11,12 +12,17 @@ struct scene {
     struct gap_feed *feed;
 };
 
+static void start_feed(struct scene *scene)
+{
+    scene->feed = gap_feed_open(scene->data.loop, scene->data.store, scene->data.state,
+                                scene->data.lanes.background, 100, (struct gap_listener){0});
+}
+
 static void open_feed(struct scene *scene)
 {
-    scene->feed = gap_feed_open(scene->data.store, scene->data.state, scene->data.lanes.background,
-                                100, (struct gap_listener){0});
-    lane_drain(scene->data.lanes.background);
-    assert_true(gap_feed_is_current(scene->feed));
+    start_feed(scene);
+    while (!gap_feed_is_current(scene->feed))
+        event_base_loop(scene->data.loop, EVLOOP_ONCE);
 }
 
 static void close_feed(struct scene *scene)
@@ -119,6 +125,27 @@ static void what_was_not_saved_is_found_again(void **state)
     commit(scene, "10 12");
     open_feed(scene);
     assert_tracks(scene, "2:5-6 3:8-8 4:11-11 next 13");
+}
+
+/* A shutdown drains the lane several times before it closes the feed. */
+static void a_stop_leaves_the_rest_of_a_replay_to_the_next_start(void **state)
+{
+    struct scene *scene = *state;
+    begin(scene, "bin.000001", NULL);
+    commit(scene, "1");
+    close_feed(scene);
+    maker_add_txn(&scene->maker, maker_gtid(scene->maker.flavour, 0, 1, 3), 3 * MIB);
+    commit(scene, "5");
+
+    start_feed(scene);
+    while (!scene->feed->arrivals)
+        event_base_loop(scene->data.loop, EVLOOP_ONCE);
+    store_drain(scene->data.store);
+    assert_false(gap_feed_is_current(scene->feed));
+    assert_tracks(scene, "1:2-2 next 4");
+    close_feed(scene);
+    open_feed(scene);
+    assert_tracks(scene, "1:2-2 2:4-4 next 6");
 }
 
 static void a_purge_of_what_was_not_saved_makes_no_gap(void **state)
@@ -257,6 +284,7 @@ int main(void)
         ON_BOTH(what_a_forced_start_passes_over_is_a_gap),
         ON_BOTH(unreadable_records_are_replaced),
         ON_BOTH(a_save_leaves_young_gaps_to_be_found_again),
+        ON(mariadb, a_stop_leaves_the_rest_of_a_replay_to_the_next_start),
         ON(mariadb, a_deleted_domain_starts_again),
         ON(mysql, gaps_that_fill_at_once_ask_for_no_save),
     };
