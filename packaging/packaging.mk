@@ -8,6 +8,7 @@ VERSION := $(shell sed -n 's/.*BINRELAY_VERSION "\(.*\)"/\1/p' common/version.h)
 
 INSTALLED := bin/binrelay share/man/man8/binrelay.8 lib/systemd/system/binrelay.service \
 	lib/sysusers.d/binrelay.conf share/binrelay/proxy.yaml.example share/binrelay/alerts.yml
+DOCS := $(wildcard docs/*.md docs/*.svg)
 # $(call fill_in,TEMPLATE,TARGET)
 fill_in = sed 's|@PREFIX@|$(PREFIX)|g; s|@VERSION@|$(VERSION)|g' $1 > "$2" && chmod 644 "$2"
 
@@ -16,14 +17,13 @@ install: $(BUILD)/binrelay
 	umask 022 && mkdir -p $(foreach folder,$(sort $(dir $(INSTALLED))) share/doc/binrelay,"$(TO)/$(folder)")
 	install -m 755 $< "$(TO)/bin/binrelay"
 	install -m 644 proxy.yaml.example packaging/alerts.yml "$(TO)/share/binrelay"
-	install -m 644 docs/*.md "$(TO)/share/doc/binrelay"
+	install -m 644 $(DOCS) "$(TO)/share/doc/binrelay"
 	install -m 644 packaging/sysusers.conf "$(TO)/lib/sysusers.d/binrelay.conf"
 	$(call fill_in,packaging/binrelay.8.in,$(TO)/share/man/man8/binrelay.8)
 	$(call fill_in,packaging/binrelay.service.in,$(TO)/lib/systemd/system/binrelay.service)
 
 uninstall:
-	$(RM) $(foreach file,$(INSTALLED) $(patsubst docs/%,share/doc/binrelay/%,$(wildcard docs/*.md)), \
-		"$(DESTDIR)$(PREFIX)/$(file)")
+	$(RM) $(foreach file,$(INSTALLED) $(DOCS:docs/%=share/doc/binrelay/%),"$(DESTDIR)$(PREFIX)/$(file)")
 
 deb:
 	@scripts/install-packages build deb
