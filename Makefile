@@ -1,5 +1,5 @@
 # make           build/binrelay, optimised; `make LTO=` links faster
-# make demo      a private primary, the relay and a replica; KEEP=1 leaves them up
+# make demo      a private primary, the relay and replicas; KEEP=1 leaves them up
 # make test      unit and integration tests; PYTEST_ARGS='-k mirror' selects
 # make torture   the long fault-injection runs
 # make lint      format, static analysis and layering
