@@ -1,9 +1,11 @@
-"""What `make install` and `make deb` give, built from a clone that is then deleted."""
+"""What `make install` and `make deb` give, and which packages `make test` asks for."""
 
 import os
 import re
 import shutil
 import types
+
+import pytest
 
 from harness import ROOT, Missing, run
 
@@ -97,3 +99,29 @@ def test_installed_either_way_it_relays_with_the_checkout_gone(lab, tmp_path, mo
         primary.write(20)
         replica.assert_same_data(primary)
         relay.command("admin", "RELOAD", check=True)
+
+
+@pytest.mark.parametrize("node, version, wanted", [
+    (None, None, {"nodejs", "npm"}),
+    ("/usr/bin/node", "18.20.4+dfsg-1~deb12u1", {"npm"}),
+    ("/usr/bin/node", "20.20.2-1nodesource1", set()),
+    ("/usr/bin/node", None, set()),
+    ("/opt/node/bin/node", None, set()),
+])
+def test_nothing_is_installed_over_a_foreign_node(tmp_path, node, version, wanted):
+    stubs = {"apt-get": f'echo "$@" > {tmp_path}/asked', "sudo": 'exec "$@"',
+             "dpkg-query": f'[ -n "{version or ""}" ] && [ "$4" = nodejs ] || exit 1\n'
+                           f'case $3 in *Version*) echo "installed {version}" ;; '
+                           '*) echo installed ;; esac'}
+    if node:
+        stubs.update(node="true", realpath=f"echo {node}")
+    for name, body in stubs.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+    for name in ("dirname", "echo", "env", "grep", "id", "sed", "sort", "xargs"):
+        (tmp_path / name).symlink_to(shutil.which(name))
+
+    run([ROOT / "scripts/install-packages", "test"], env={"PATH": str(tmp_path)})
+    asked = set((tmp_path / "asked").read_text().split())
+    assert "e2fsprogs" in asked
+    assert asked & {"nodejs", "npm"} == wanted
