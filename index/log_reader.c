@@ -1,6 +1,7 @@
 #include "index/log_reader.h"
 
 #include "common/disk.h"
+#include "index/checksum_batch.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -40,6 +41,7 @@ static enum log_status view(struct log_reader *reader, uint64_t offset, size_t s
         size_t wanted = MIN(MAX(size, reader->read_size), reader->limit - offset);
         reader->read_size = MIN(reader->read_size * 2, LARGEST_READ);
         reader->window_at = offset;
+        reader->checked.until = 0;
         window->len = 0;
         if (!disk_read(reader->fd, reader->name, buf_reserve(window, wanted), wanted, offset,
                        &window->len, err))
@@ -76,6 +78,19 @@ static enum log_status verify(struct log_reader *reader, uint32_t size, struct e
     return LOG_OK;
 }
 
+/* Whether the event at the cursor, which starts in the window, has passed with its neighbours. */
+static bool is_checked(struct log_reader *reader, uint32_t size)
+{
+    uint64_t offset = reader->offset;
+    if (offset != reader->checked.from || offset >= reader->checked.until) {
+        const struct buf *window = &reader->window;
+        size_t at = offset - reader->window_at;
+        reader->checked.until = offset + checksum_check_some(window->data + at, window->len - at);
+    }
+    reader->checked.from = offset + size;
+    return offset < reader->checked.until;
+}
+
 static enum log_status load_event(struct log_reader *reader, struct binlog_event *event,
                                   struct error *err)
 {
@@ -89,7 +104,7 @@ static enum log_status load_event(struct log_reader *reader, struct binlog_event
     if (!event_ends_at(header, reader->offset + size))
         return damaged(err, "the event's size and position disagree");
 
-    status = verify(reader, size, err);
+    status = reader->has_checksums && is_checked(reader, size) ? LOG_OK : verify(reader, size, err);
     if (status != LOG_OK)
         return status;
     *event = (struct binlog_event){NULL, size, MIN(size, EVENT_WHOLE_MAX), reader->has_checksums};

@@ -24,6 +24,9 @@ struct log_reader {
     struct buf window;
     uint64_t window_at;
     size_t read_size;
+    struct {
+        uint64_t from, until;
+    } checked; /* events in the window that have been verified ahead */
 };
 
 struct log_reader log_reader_at(int fd, const char *name, bool has_checksums, uint64_t offset,

@@ -8,6 +8,7 @@
 #include "common/disk.h"
 #include "common/log.h"
 #include "common/mem.h"
+#include "index/checksum_batch.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -37,7 +38,7 @@ static bool take_piece(struct store *store, struct reader *run, struct error *er
     return true;
 }
 
-static bool take_event(struct store *store, struct reader *run, struct error *err)
+static bool take_event(struct store *store, struct reader *run, bool is_checked, struct error *err)
 {
     if (run->left < EVENT_HEADER_SIZE)
         return fail(err, "the event is shorter than its header");
@@ -49,7 +50,8 @@ static bool take_event(struct store *store, struct reader *run, struct error *er
     if (!event_size_is_valid(event.size, event.has_checksum) ||
         (!is_whole && event.held < EVENT_WHOLE_MAX))
         return fail(err, "the event has an impossible size");
-    if (is_whole && event.has_checksum && !event_checksum_matches(event.bytes, event.size))
+    if (!is_checked && is_whole && event.has_checksum &&
+        !event_checksum_matches(event.bytes, event.size))
         return fail(err, "the event has a wrong checksum");
     if (!event_ends_at(event.bytes, store->tracker.offset + event.size))
         return fail(err, "the event belongs at another offset");
@@ -68,10 +70,13 @@ static bool take_event(struct store *store, struct reader *run, struct error *er
 static bool verify_run(struct store *store, const uint8_t *bytes, size_t size, struct error *err)
 {
     struct reader run = reader_over(bytes, size);
-    while (run.left) {
+    for (const uint8_t *checked_until = bytes; run.left;) {
         uint64_t at = store->received + size - run.left;
-        bool ok =
-            store->large_event.left ? take_piece(store, &run, err) : take_event(store, &run, err);
+        bool is_inside_event = store->large_event.left > 0;
+        if (run.at >= checked_until && !is_inside_event && store->file->header.has_checksums)
+            checked_until = run.at + checksum_check_some(run.at, run.left);
+        bool ok = is_inside_event ? take_piece(store, &run, err)
+                                  : take_event(store, &run, run.at < checked_until, err);
         if (!ok)
             return fail_wrap(err, "refused an event of %s at offset %" PRIu64, store->file->name,
                              at);

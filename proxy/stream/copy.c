@@ -1,17 +1,15 @@
 /*
  * The hot path: one pass over a block decides on each event and frames it.
  *
- * No event with a wrong checksum is served, yet a CRC for each small event would cost more than
- * all the rest. Any bytes followed by their own CRC leave the same residue in the CRC register. So
- * once an event has been copied, its first four bytes are XORed with that residue, which cancels
- * what the event before it left behind, and one CRC over the whole block checks them all. What was
- * framed is taken back if that fails.
+ * No event with a wrong checksum is served. Each is masked once it has been copied, and one CRC
+ * over the whole block then checks them all. What was framed is taken back if that fails.
  */
 #include "proxy/stream/private.h"
 
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/mem.h"
+#include "index/checksum_batch.h"
 #include "proxy/repair.h"
 
 #include <inttypes.h>
@@ -207,11 +205,6 @@ static bool is_sound(const uint8_t *header, uint64_t offset, bool has_checksums)
     return event_size_is_valid(size, has_checksums) && event_ends_at(header, offset + size);
 }
 
-static void mask_for_block_crc(uint8_t *event)
-{
-    save_u32(event, load_u32(event) ^ CRC32_RESIDUE);
-}
-
 /*
  * Transactions that count on from one that was sent. They need no decision, and are noted together.
  */
@@ -268,7 +261,7 @@ static uint8_t *copy_plain(struct stream *stream, uint8_t *at, const uint8_t *en
         }
         if (type != unwanted)
             to = frame_event(to, at, size, sequence++, prefix_size);
-        mask_for_block_crc(at);
+        checksum_mask(at);
         at += size;
         offset += size;
     }
@@ -320,22 +313,6 @@ static void report_bad_event(struct stream *stream, uint64_t offset, bool knows_
               "no event starts at position %" PRIu64 " of %s; correct the replica's position",
               offset, stream->file->name);
     stream_end(stream, &err);
-}
-
-/* Where the first of these masked events with a wrong checksum starts, or `size`. */
-static size_t find_wrong_checksum(uint8_t *bytes, size_t size)
-{
-    if (size == 0)
-        return 0;
-    mask_for_block_crc(bytes); /* nothing came before the first */
-    if (event_checksum_matches(bytes, size))
-        return size;
-    size_t at = 0;
-    while (event_checksum_matches(bytes + at, event_size(bytes + at))) {
-        at += event_size(bytes + at);
-        mask_for_block_crc(bytes + at);
-    }
-    return at;
 }
 
 /* The event at the cursor is sound, and larger than the block that it starts. */
@@ -395,7 +372,7 @@ static enum action copy_whole_events(struct stream *stream, struct block block, 
         if (action == ACTION_SEND)
             send_event(&stream->framer, at, event.size);
         run.opener = action == ACTION_SEND && event_is_gtid(event_type(at)) ? at : NULL;
-        mask_for_block_crc(at);
+        checksum_mask(at);
         at += event.size;
         stream->offset += event.size;
         put_notices(stream);
@@ -434,7 +411,7 @@ enum wait copy_events(struct stream *stream, struct block block)
     size_t taken = stream->offset - start;
 
     size_t good =
-        stream->file->header.has_checksums ? find_wrong_checksum(block.bytes, taken) : taken;
+        stream->file->header.has_checksums ? checksum_check_masked(block.bytes, taken) : taken;
     if (good < taken) {
         stream->framer = before;
         before.out->len = framed_before;
