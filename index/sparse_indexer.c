@@ -48,10 +48,9 @@ static void grow_tree(struct sparse *index, struct coverage *coverage, const str
 {
     if (!coverage->tree)
         coverage->tree = tree_new(index->records, coverage->file, index->span_size);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count; i += tree_add(coverage->tree, &txns[i], count - i)) {
         if (txns[i].start != tree_end(coverage->tree) || records_are_full(index->records))
             break;
-        tree_add(coverage->tree, &txns[i]);
     }
 }
 

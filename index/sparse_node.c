@@ -31,6 +31,23 @@ uint64_t node_key_start(const uint8_t *key)
     return start;
 }
 
+void node_add_txns(struct node *node, struct gtid_set *gtids, const struct txn *txns, size_t count)
+{
+    for (size_t i = 0, run; i < count; i += run) {
+        run = txn_run_length(&txns[i], count - i);
+        if (txns[i].has_gtid)
+            gtid_set_add_range(gtids, &txns[i + run - 1].gtid, txns[i].gtid.number);
+        else
+            node->span.has_others = true;
+    }
+    for (size_t i = 0; i < count; i++)
+        node->span.latest_time = MAX(node->span.latest_time, txns[i].time);
+    const struct txn *last = &txns[count - 1];
+    node->span.end = last->end;
+    node->last_size = last->last_size;
+    node->last_stamp = last->last_stamp;
+}
+
 void node_encode(const struct node *node, struct buf *value)
 {
     buf_put_lenenc(value, node->span.end - node->span.start);

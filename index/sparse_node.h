@@ -20,18 +20,8 @@ struct node {
     uint32_t last_size, last_stamp;
 };
 
-/* Lengthens the node by the transaction that follows it. `gtids` is what the node points to. */
-static inline void node_add_txn(struct node *node, struct gtid_set *gtids, const struct txn *txn)
-{
-    if (txn->has_gtid)
-        gtid_set_add(gtids, &txn->gtid);
-    else
-        node->span.has_others = true;
-    node->span.end = txn->end;
-    node->span.latest_time = MAX(node->span.latest_time, txn->time);
-    node->last_size = txn->last_size;
-    node->last_stamp = txn->last_stamp;
-}
+/* Lengthens the node by the transactions that follow it. `gtids` is what the node points to. */
+void node_add_txns(struct node *node, struct gtid_set *gtids, const struct txn *txns, size_t count);
 
 /* Keys sort by file and start, and of the nodes that start together the widest comes first. */
 #define NODE_PREFIX_SIZE 12 /* the part that names the file */

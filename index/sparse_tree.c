@@ -99,17 +99,22 @@ static void close_node(struct tree *tree, unsigned level)
     summarise(tree, &open->node);
 }
 
-void tree_add(struct tree *tree, const struct txn *txn)
+size_t tree_add(struct tree *tree, const struct txn *txns, size_t count)
 {
-    assert(txn->start == tree->end);
+    assert(txns[0].start == tree->end);
     struct open_node *leaf = &tree->levels[0];
     if (leaf->children == 0)
-        begin_node(tree, 0, txn->start);
-    leaf->children++;
-    node_add_txn(&leaf->node, leaf->gtids, txn);
-    tree->end = txn->end;
-    if (txn->end - leaf->node.span.start >= tree->span_size)
+        begin_node(tree, 0, tree->end);
+    uint64_t full_at = leaf->node.span.start + tree->span_size;
+    size_t taken = 0;
+    do {
+        tree->end = txns[taken++].end;
+    } while (taken < count && tree->end < full_at && txns[taken].start == tree->end);
+    leaf->children += taken;
+    node_add_txns(&leaf->node, leaf->gtids, txns, taken);
+    if (tree->end >= full_at)
         close_node(tree, 0);
+    return taken;
 }
 
 void tree_adopt(struct tree *tree, const struct node *node)

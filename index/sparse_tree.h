@@ -15,8 +15,11 @@ void tree_free(struct tree *tree); /* NULL is fine */
 
 /* The offset up to which the file is covered. */
 uint64_t tree_end(const struct tree *tree);
-/* The transaction must start at tree_end. */
-void tree_add(struct tree *tree, const struct txn *txn);
+/*
+ * Adds transactions up to the end of a leaf, or to one that does not follow on, and says how many.
+ * The first must start at tree_end.
+ */
+MUST_CHECK size_t tree_add(struct tree *tree, const struct txn *txns, size_t count);
 /* Passes over a full node that is a record already, to go on where an earlier tree ended. */
 void tree_adopt(struct tree *tree, const struct node *node);
 /* Makes records of the open nodes, at the end of a file that will not grow. */

@@ -112,7 +112,7 @@ bool index_check_txn(struct index_check *check, const struct txn *txn, struct er
 
     for (size_t i = check->count; i-- > 0;) {
         struct claim *claim = &check->claims[i];
-        node_add_txn(&claim->truth, claim->gtids, txn);
+        node_add_txns(&claim->truth, claim->gtids, txn, 1);
         if (txn->end < claim->end)
             continue;
         if (!is_true(claim))

@@ -54,9 +54,7 @@ static inline bool is_set_apart(const struct splitter *splitter, const uint8_t *
 
 static inline bool is_in_place(const struct splitter *splitter, const uint8_t *event)
 {
-    uint32_t end = event_log_pos(event);
-    return splitter->name[0] &&
-           (end == 0 || end == (uint32_t)(splitter->offset + event_size(event)));
+    return splitter->name[0] && event_ends_at(event, splitter->offset + event_size(event));
 }
 
 static inline void move_bytes(struct splitter *splitter, struct splitter_input *input,
@@ -106,6 +104,33 @@ static inline bool enter_event(struct splitter *splitter, struct splitter_input 
     return true;
 }
 
+/*
+ * The hot path, for whole events that go on with a run. It works on copies of the
+ * cursors, which the compiler would otherwise have to load again after every byte that is moved.
+ */
+static uint8_t *move_plain_events(struct splitter *splitter, struct splitter_input *input,
+                                  uint8_t *out)
+{
+    const size_t lead = PACKET_HEADER_SIZE + 1;
+    uint8_t *at = input->at, *const end = input->end;
+    uint64_t offset = splitter->offset;
+    while ((size_t)(end - at) >= lead + EVENT_HEADER_SIZE) {
+        const uint8_t *event = at + lead;
+        size_t size = event_size(event);
+        if (size < EVENT_HEADER_SIZE || size > MIN((size_t)(end - event), EVENT_WHOLE_MAX) ||
+            load_u24(at) != size + 1 || event[-1] != PACKET_OK || is_set_apart(splitter, event) ||
+            !event_ends_at(event, offset + size))
+            break;
+        memmove(out, event, size);
+        out += size;
+        at += lead + size;
+        offset += size;
+    }
+    input->at = at;
+    splitter->offset = offset;
+    return out;
+}
+
 /* Closes up events until anything else comes, or the input ends. */
 static bool gather_run(struct splitter *splitter, struct splitter_input *input, struct piece *run)
 {
@@ -113,6 +138,8 @@ static bool gather_run(struct splitter *splitter, struct splitter_input *input, 
     *run = (struct piece){.kind = PIECE_EVENTS, .bytes = begin, .offset = splitter->offset};
     for (;;) {
         if (!is_inside_event(splitter)) {
+            if (out > begin && !splitter->one_by_one && !splitter->is_semi_sync)
+                out = move_plain_events(splitter, input, out);
             if ((splitter->one_by_one && out > begin) || !enter_event(splitter, input, run))
                 break;
             run->starts_event |= out == begin;
