@@ -25,8 +25,8 @@ struct printer {
 
 struct style {
     admin_row_fn *take;
-    /* `ok` is NULL if the statement failed, perhaps after some rows. */
-    void (*finish)(struct printer *printer, const json_t *ok);
+    /* `ok` is false if the statement failed, perhaps after some rows. */
+    void (*finish)(struct printer *printer, bool ok);
 };
 
 static void put_value(struct buf *out, const json_t *value, bool is_raw)
@@ -68,12 +68,10 @@ static void take_raw_line(UNUSED void *arg, UNUSED const json_t *names, const js
         print_line(values, true);
 }
 
-static void finish_lines(struct printer *printer, const json_t *ok)
+static void finish_lines(struct printer *printer, bool ok)
 {
-    if (!ok || printer->has_columns)
-        return;
-    const char *info = json_string_value(json_object_get(ok, "info"));
-    printf("OK%s%s\n", info && *info ? ": " : "", info ? info : "");
+    if (ok && !printer->has_columns)
+        puts("OK");
 }
 
 /* A table for a terminal, or a field on each line if that would be too wide */
@@ -146,14 +144,14 @@ static void take_table_row(void *arg, const json_t *names, const json_t *values)
     add_to_table(table, values ? values : names);
 }
 
-static void finish_table(struct printer *printer, const json_t *ok)
+static void finish_table(struct printer *printer, bool ok)
 {
     if (printer->has_columns)
         print_table(printer->table);
     finish_lines(printer, ok);
 }
 
-/* JSON: an array of objects, or for a statement without rows {"ok": true, ...} */
+/* JSON: an array of objects, or for a statement without rows {"ok": true} */
 
 static void take_json_row(void *arg, const json_t *names, const json_t *values)
 {
@@ -167,14 +165,12 @@ static void take_json_row(void *arg, const json_t *names, const json_t *values)
     json_decref(row);
 }
 
-static void finish_json(struct printer *printer, const json_t *ok)
+static void finish_json(struct printer *printer, bool ok)
 {
-    if (printer->has_columns) {
+    if (printer->has_columns)
         puts(printer->row_count ? "\n]" : "]");
-    } else if (ok) {
-        json_dumpf(ok, stdout, JSON_STYLE);
-        putchar('\n');
-    }
+    else if (ok)
+        puts("{\"ok\": true}");
 }
 
 static const struct style as_lines = {take_line, finish_lines},
@@ -195,7 +191,7 @@ static int run_statement(const char *data_dir, const char *statement, const stru
     struct error err;
     struct printer printer = {.style = style, .table = must_exist(json_array())};
     struct admin_client *client = admin_client_open(data_dir, &err);
-    json_t *ok = client ? admin_client_run(client, statement, take_row, &printer, &err) : NULL;
+    bool ok = client && admin_client_run(client, statement, take_row, &printer, &err);
     style->finish(&printer, ok);
     bool succeeded = ok && ((fflush(stdout) == 0 && !ferror(stdout)) ||
                             fail_errno(&err, "cannot write the answer"));
@@ -203,7 +199,6 @@ static int run_statement(const char *data_dir, const char *statement, const stru
         cli_complain("ERROR %d: %s", err.code, err.message);
     else if (!succeeded)
         cli_complain("%s", err.message);
-    json_decref(ok);
     json_decref(printer.table);
     admin_client_close(client);
     return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -69,8 +69,8 @@ static json_t *read_value(struct admin_client *client, struct error *err)
     return value;
 }
 
-json_t *admin_client_run(struct admin_client *client, const char *statement, admin_row_fn *take,
-                         void *arg, struct error *err)
+bool admin_client_run(struct admin_client *client, const char *statement, admin_row_fn *take,
+                      void *arg, struct error *err)
 {
     send_statement(client, statement);
     json_t *value = read_value(client, err);
@@ -86,15 +86,16 @@ json_t *admin_client_run(struct admin_client *client, const char *statement, adm
         json_decref(header);
     }
 
+    if (!value)
+        return false;
     int code;
     const char *message;
-    if (value &&
-        json_unpack(value, "{s:{s:i,s:s}}", "error", "code", &code, "message", &message) == 0) {
+    bool is_error =
+        json_unpack(value, "{s:{s:i,s:s}}", "error", "code", &code, "message", &message) == 0;
+    if (is_error)
         error_set(err, code, "%s", message);
-        json_decref(value);
-        return NULL;
-    }
-    return value;
+    json_decref(value);
+    return !is_error;
 }
 
 json_t *admin_row_object(const json_t *names, const json_t *values)
@@ -115,11 +116,8 @@ static void collect_row(void *rows, const json_t *names, const json_t *values)
 json_t *admin_client_query(struct admin_client *client, const char *statement, struct error *err)
 {
     json_t *rows = must_exist(json_array());
-    json_t *ok = admin_client_run(client, statement, collect_row, rows, err);
-    if (!ok) {
-        json_decref(rows);
-        return NULL;
-    }
-    json_decref(ok);
-    return rows;
+    if (admin_client_run(client, statement, collect_row, rows, err))
+        return rows;
+    json_decref(rows);
+    return NULL;
 }

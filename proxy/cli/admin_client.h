@@ -20,8 +20,8 @@ MUST_CHECK json_t *admin_client_query(struct admin_client *client, const char *s
 
 /* Gets two arrays, which it only borrows: first with NULL `values`, and then for each row. */
 typedef void admin_row_fn(void *arg, const json_t *names, const json_t *values);
-/* The same without holding the rows. Returns the final {"ok": true, ...} to release, or NULL. */
-MUST_CHECK json_t *admin_client_run(struct admin_client *client, const char *statement,
-                                    admin_row_fn *take, void *arg, struct error *err);
+/* The same without holding the rows. */
+MUST_CHECK bool admin_client_run(struct admin_client *client, const char *statement,
+                                 admin_row_fn *take, void *arg, struct error *err);
 /* A new object of one row's values by name. */
 MUST_CHECK json_t *admin_row_object(const json_t *names, const json_t *values);

@@ -83,7 +83,7 @@ void lines_take_line(struct session *session, const uint8_t *line, size_t size);
 
 /* One way to write answers into a session's output. */
 struct reply_form {
-    void (*ok)(struct session *session, uint64_t affected_rows, const char *info);
+    void (*ok)(struct session *session);
     void (*error)(struct session *session, int code, const char *message);
     void (*columns)(struct session *session, const struct column *columns, size_t count);
     /* NULL bytes are NULL. It opens the row at the first column, and closes it at the last. */
@@ -91,6 +91,8 @@ struct reply_form {
     void (*end)(struct session *session);
 };
 extern const struct reply_form reply_as_packets, reply_as_text, reply_as_json;
+/* An error of reply_as_text, also for a client that is refused before it has a session. */
+void put_text_error(struct buf *out, int code, const char *message);
 
 /* Ends an answer that its caller has written into the output itself. */
 void reply_finish(struct session *session);

@@ -168,7 +168,7 @@ static void turn_away(struct door *door, int fd, const char *why)
     struct buf out = {0};
     uint8_t sequence = 0;
     if (door->is_admin_socket)
-        buf_printf(&out, "ERROR %d: %s\n\n", ERROR_TOO_MANY_CONNECTIONS, why);
+        put_text_error(&out, ERROR_TOO_MANY_CONNECTIONS, why);
     else
         packet_put_error(&out, &sequence, ERROR_TOO_MANY_CONNECTIONS, why);
     send(fd, out.data, out.len, MSG_NOSIGNAL);

@@ -28,16 +28,11 @@ void reply_finish(struct session *session)
 
 void reply_ok(struct session *session)
 {
-    reply_done(session, 0, "");
-}
-
-void reply_done(struct session *session, uint64_t affected_rows, const char *info)
-{
     struct answer *answer = answer_of(session);
     if (!answer)
         return;
     assert(!answer->types);
-    answer->form->ok(session, affected_rows, info);
+    answer->form->ok(session);
     reply_finish(session);
 }
 

@@ -16,8 +16,6 @@
 struct session;
 
 void reply_ok(struct session *session);
-/* `info` is a line that shells print below "Query OK", or "". */
-void reply_done(struct session *session, uint64_t affected_rows, const char *info);
 /* `code` is an enum error_code, or 0 for ERROR_UNKNOWN. */
 void reply_error(struct session *session, int code, const char *format, ...) PRINTF_LIKE(3, 4);
 void reply_failure(struct session *session, const struct error *err);
@@ -28,8 +26,7 @@ enum column_type {
     COLUMN_UINT,     /* BIGINT UNSIGNED */
     COLUMN_DOUBLE,   /* DOUBLE */
     COLUMN_DATETIME, /* text in the form of utc_format */
-    COLUMN_JSON, /* valid JSON as text; the admin socket prints it unescaped, and nests it in JSON
-                  */
+    COLUMN_JSON,     /* valid JSON as text; the admin socket passes it on unescaped */
 };
 
 struct column {

@@ -1,18 +1,16 @@
 /*
  * Answers on the admin socket. In plain text each ends with an empty line:
  *
- *     OK[: info]      or      ERROR code: message      or      a header and rows, split by tabs
+ *     OK      or      ERROR code: message      or      a header and rows, split by tabs
  *
  * In JSON each line is one value, so that a client need not hold a long listing:
  *
- *     {"columns": [names]}, and an array for each row       if there are rows
- *     {"ok": true, ...}  or  {"error": {"code": N, "message": "..."}}       always last
+ *     {"columns": [names]}, and an array for each row                  if there are rows
+ *     {"ok": true}  or  {"error": {"code": N, "message": "..."}}       always last
  */
 #include "proxy/wire/internal.h"
 
 #include "proxy/wire/escape.h"
-
-#include <inttypes.h>
 
 static bool is_last_column(const struct answer *answer)
 {
@@ -26,24 +24,21 @@ static void put_on_one_line(struct buf *out, const char *json, size_t size)
         buf_put_u8(out, json[i] == '\n' ? ' ' : (uint8_t)json[i]);
 }
 
-static void put_notice(struct buf *out, const char *text)
+static void text_ok(struct session *session)
 {
-    if (*text)
-        buf_put_text(out, ": ");
-    escape_as_cell(out, text, strlen(text));
-    buf_put_text(out, "\n\n");
+    buf_put_text(&session->exchange->out, "OK\n\n");
 }
 
-static void text_ok(struct session *session, UNUSED uint64_t affected_rows, const char *info)
+void put_text_error(struct buf *out, int code, const char *message)
 {
-    buf_put_text(&session->exchange->out, "OK");
-    put_notice(&session->exchange->out, info);
+    buf_printf(out, "ERROR %d: ", code);
+    escape_as_cell(out, message, strlen(message));
+    buf_put_text(out, "\n\n");
 }
 
 static void text_error(struct session *session, int code, const char *message)
 {
-    buf_printf(&session->exchange->out, "ERROR %d", code);
-    put_notice(&session->exchange->out, message);
+    put_text_error(&session->exchange->out, code, message);
 }
 
 static void put_cell(struct buf *out, const char *bytes, size_t size, size_t column_count)
@@ -82,12 +77,9 @@ static void text_end(struct session *session)
 
 const struct reply_form reply_as_text = {text_ok, text_error, text_columns, text_value, text_end};
 
-static void json_ok(struct session *session, uint64_t affected_rows, const char *info)
+static void json_ok(struct session *session)
 {
-    struct buf *out = &session->exchange->out;
-    buf_printf(out, "{\"ok\":true,\"affected_rows\":%" PRIu64 ",\"info\":", affected_rows);
-    escape_as_json(out, info, strlen(info));
-    buf_put_text(out, "}\n");
+    buf_put_text(&session->exchange->out, "{\"ok\":true}\n");
 }
 
 static void json_error(struct session *session, int code, const char *message)
@@ -147,9 +139,4 @@ static void json_value(struct session *session, const char *bytes, size_t size)
     buf_put_text(out, is_last_column(answer) ? "]\n" : ",");
 }
 
-static void json_end(struct session *session)
-{
-    buf_put_text(&session->exchange->out, "{\"ok\":true}\n");
-}
-
-const struct reply_form reply_as_json = {json_ok, json_error, json_columns, json_value, json_end};
+const struct reply_form reply_as_json = {json_ok, json_error, json_columns, json_value, json_ok};

@@ -23,9 +23,9 @@ static const struct wire_type {
     [COLUMN_JSON] = {CHARSET_UTF8MB4, 65532, TYPE_VARCHAR, 0, ANY_DECIMALS},
 };
 
-static void put_ok(struct session *session, uint64_t affected_rows, const char *info)
+static void put_ok(struct session *session)
 {
-    packet_put_ok(&session->exchange->out, &session->sequence, affected_rows, info);
+    packet_put_ok(&session->exchange->out, &session->sequence, 0, "");
 }
 
 static void put_error(struct session *session, int code, const char *message)

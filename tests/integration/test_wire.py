@@ -197,10 +197,10 @@ def test_plain_text_answers(shared):
 @once
 def test_json_answers(shared):
     request = json.dumps({"statement": "SELECT -1 AS a,\n'1' AS b, NULL AS c"})
-    lines = AdminSocket(shared).converse(request + "\n{broken\n").splitlines()
-    *result, error = map(json.loads, lines)
+    answers = AdminSocket(shared).converse(request + '\n{"statement": "DO 1"}\n{broken\n')
+    *result, ok, error = map(json.loads, answers.splitlines())
     assert result == [{"columns": ["a", "b", "c"]}, [-1, "1", None], {"ok": True}]
-    assert error["error"]["code"] == 1835
+    assert ok == {"ok": True} and error["error"]["code"] == 1835
 
 
 @once
@@ -234,6 +234,7 @@ def test_binrelay_admin(shared):
     assert json.loads(admin("--json", select)[1]) == [{"n": 1.5, "t": "é\\"}]
     assert json.loads(admin("--json", "SHOW WARNINGS")[1]) == []
     assert admin("SET @a = 1") == (0, "OK\n")
+    assert json.loads(admin("--json", "SET @a = 1")[1]) == {"ok": True}
     assert admin() == admin("SHOW", "HELP") == (2, "")
     failed = shared.command("admin", "nonsense")
     assert (failed.returncode, failed.stdout) == (1, "") and "ERROR 1064" in failed.stderr
