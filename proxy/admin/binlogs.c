@@ -3,13 +3,9 @@
 
 #include "common/mem.h"
 #include "index/store.h"
+#include "proxy/admin/manners.h"
 #include "proxy/relay.h"
 #include "proxy/sql/sql.h"
-
-static bool is_mysql(const struct statement *statement)
-{
-    return relay_flavour(statement_relay(statement)) == FLAVOUR_MYSQL;
-}
 
 /* An empty store gives NULL and no error, so that its listings are empty. */
 static bool choose_timeline(const struct statement *statement, const struct timeline **timeline,
@@ -38,12 +34,13 @@ static bool show_master_status(struct statement *statement, struct error *err)
         {"Position", VALUE_UINT},
         {"Binlog_Do_DB", VALUE_TEXT},
         {"Binlog_Ignore_DB", VALUE_TEXT},
-        {"Executed_Gtid_Set", VALUE_TEXT}, /* MySQL */
+        {"Executed_Gtid_Set", VALUE_TEXT},
     };
     const struct timeline *timeline;
     if (!expect_end(statement, err) || !choose_timeline(statement, &timeline, err))
         return false;
-    result_begin(statement, columns, ARRAY_LEN(columns) - !is_mysql(statement));
+    bool shows_gtids = statement_manners(statement)->shows_executed_gtids;
+    result_begin(statement, columns, ARRAY_LEN(columns) - !shows_gtids);
 
     const struct binlog_file *file = timeline ? timeline_last_file(timeline) : NULL;
     if (!file)
@@ -52,7 +49,7 @@ static bool show_master_status(struct statement *statement, struct error *err)
     result_uint(statement, file->size);
     result_text(statement, "");
     result_text(statement, "");
-    if (is_mysql(statement))
+    if (shows_gtids)
         result_take(statement, format_executed(statement_relay(statement)->store, timeline));
     return true;
 }
@@ -75,7 +72,7 @@ static bool list_next_file(struct statement *statement, void *arg)
     cursor->last_number = file->number;
     result_text(statement, file->name);
     result_uint(statement, file->size);
-    if (is_mysql(statement))
+    if (statement_manners(statement)->shows_encryption)
         result_text(statement, "No");
     return true;
 }
@@ -83,12 +80,12 @@ static bool list_next_file(struct statement *statement, void *arg)
 static bool show_binary_logs(struct statement *statement, struct error *err)
 {
     static const struct heading columns[] = {
-        {"Log_name", VALUE_TEXT}, {"File_size", VALUE_UINT}, {"Encrypted", VALUE_TEXT}, /* MySQL */
-    };
+        {"Log_name", VALUE_TEXT}, {"File_size", VALUE_UINT}, {"Encrypted", VALUE_TEXT}};
     struct file_cursor cursor = {0};
     if (!expect_filter(statement, err) || !choose_timeline(statement, &cursor.timeline, err))
         return false;
-    result_begin(statement, columns, ARRAY_LEN(columns) - !is_mysql(statement));
+    result_begin(statement, columns,
+                 ARRAY_LEN(columns) - !statement_manners(statement)->shows_encryption);
     if (cursor.timeline)
         result_continue(statement, list_next_file, free, xmemdup(&cursor, sizeof cursor));
     return true;

@@ -2,38 +2,13 @@
 #include "common/mem.h"
 #include "common/packet.h"
 #include "index/store.h"
+#include "proxy/admin/arguments.h"
 #include "proxy/admin/tables.h"
 #include "proxy/relay.h"
 #include "proxy/upstream/history.h"
 #include "proxy/upstream/upstream.h"
 
 #include <ctype.h>
-
-#define ERROR_NO_SUCH_CONNECTION 1617
-
-/* MariaDB's connection name and MySQL's channel. The relay has only the default one. */
-static bool check_connection(const char *name, struct error *err)
-{
-    return !*name ||
-           fail_code(err, ERROR_NO_SUCH_CONNECTION,
-                     "the relay has one connection to a primary, named '', and no '%s'", name);
-}
-
-static bool skip_connection_name(struct statement *statement, struct error *err)
-{
-    const char *name = "";
-    accept_string(statement, "a connection's name", &name);
-    return check_connection(name, err);
-}
-
-static bool expect_channel_and_end(struct statement *statement, struct error *err)
-{
-    const char *name = "";
-    if (accept_words(statement, "FOR CHANNEL") &&
-        !expect_string(statement, "a channel's name", &name, err))
-        return false;
-    return check_connection(name, err) && expect_end(statement, err);
-}
 
 /* The relay applies nothing, so only what is said of the I/O thread has an effect. */
 static bool accept_threads(struct statement *statement)
@@ -192,7 +167,7 @@ static const struct {
     {"MASTER_USE_GTID", read_use_gtid},
     {"MASTER_AUTO_POSITION", read_auto_position},
     {"MASTER_CONNECT_RETRY|MASTER_RETRY_COUNT|MASTER_HEARTBEAT_PERIOD", skip_number},
-    {"GET_MASTER_PUBLIC_KEY|GET_SOURCE_PUBLIC_KEY", skip_number},
+    {"GET_MASTER_PUBLIC_KEY", skip_number},
     {"MASTER_DELAY", refuse_delay},
     {"MASTER_LOG_FILE|MASTER_LOG_POS", refuse_position},
     {"MASTER_SSL_CA|MASTER_SSL_CERT|MASTER_SSL_KEY|MASTER_SSL_VERIFY_SERVER_CERT",

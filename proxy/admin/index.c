@@ -2,7 +2,7 @@
 #include "proxy/admin/tables.h"
 
 #include "index/locate.h"
-#include "proxy/admin/time_argument.h"
+#include "proxy/admin/arguments.h"
 #include "proxy/relay.h"
 
 static void answer_location(void *statement, const struct located *found,

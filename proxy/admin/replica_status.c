@@ -7,6 +7,7 @@
 #include "common/mem.h"
 #include "config/config.h"
 #include "index/store.h"
+#include "proxy/admin/arguments.h"
 #include "proxy/relay.h"
 #include "proxy/upstream/upstream.h"
 
@@ -155,28 +156,23 @@ static const struct status_column mysql_columns[] = {
     {0},
 };
 
-#define ERROR_MARIADB_NO_SUCH_CONNECTION 1617
-#define ERROR_MYSQL_NO_SUCH_CHANNEL 3074
 #define PARTS_MAX 4
 #define STATUS_COLUMNS_MAX 80
 
 static const struct layout {
     const struct status_column *one[PARTS_MAX + 1], *all[PARTS_MAX + 1];
     bool follows_spelling; /* REPLICA in the statement gives the new names to the columns */
-    int no_such_channel;
     const char *waiting, *connecting, *idle;
 } layouts[FLAVOUR_COUNT] = {
     [FLAVOUR_MARIADB] = {{shared_columns, mariadb_columns},
                          {connection_columns, shared_columns, mariadb_columns, counter_columns},
                          false,
-                         ERROR_MARIADB_NO_SUCH_CONNECTION,
                          "Waiting for master to send event",
                          "Connecting to master",
                          "Slave has read all relay log; waiting for more updates"},
     [FLAVOUR_MYSQL] = {{shared_columns, mysql_columns},
                        {shared_columns, mysql_columns},
                        true,
-                       ERROR_MYSQL_NO_SUCH_CHANNEL,
                        "Waiting for source to send event",
                        "Connecting to source",
                        "Replica has read all relay log; waiting for more updates"},
@@ -242,11 +238,10 @@ static void gather_link(const struct relay *relay, const struct layout *layout, 
 static void gather_store(const struct store *store, char **facts)
 {
     const struct timeline *timeline = store_current(store);
-    const struct binlog_file *file = store_newest_file(store), *oldest = store_oldest_file(store);
+    const struct binlog_file *file = store_newest_file(store);
     facts[FILE_NAME] = xstrdup(file ? file->name : "");
     facts[POSITION] = number(file ? file->size : BINLOG_MAGIC_SIZE);
-    facts[STORED_BYTES] =
-        number(oldest ? store_bytes_after(store, binlog_file_position(oldest, 0)) : 0);
+    facts[STORED_BYTES] = number(store_bytes_after(store, (struct log_position){0}));
     facts[SERVER_ID] = number(timeline ? timeline->origin.server_id : 0);
     facts[SERVER_UUID] = xstrdup(timeline ? uuid_format(timeline->origin.uuid).text : "");
     facts[RECEIVED_GTIDS] = timeline ? gtid_set_format(timeline->state) : xstrdup("");
@@ -285,31 +280,16 @@ static void answer(struct statement *statement, const struct status_column *cons
         result_text(statement, cells[i]);
 }
 
-/* MariaDB puts a connection's name before STATUS, and MySQL a channel's after it. */
-static bool expect_channel(struct statement *statement, const char **channel, struct error *err)
-{
-    accept_string(statement, "a connection's name", channel);
-    if (!expect_words(statement, "STATUS", err))
-        return false;
-    accept_words(statement, "NONBLOCKING|NOLOCK"); /* Percona's; exporters try them */
-    if (accept_words(statement, "FOR CHANNEL") &&
-        !expect_string(statement, "a channel's name", channel, err))
-        return false;
-    return expect_end(statement, err);
-}
-
 static bool show_replica_status(struct statement *statement, struct error *err)
 {
+    if (!skip_connection_name(statement, err) || !expect_words(statement, "STATUS", err))
+        return false;
+    accept_words(statement, "NONBLOCKING|NOLOCK"); /* Percona's; exporters try them */
+    if (!expect_channel_and_end(statement, err))
+        return false;
+
     const struct relay *relay = statement_relay(statement);
     const struct layout *layout = &layouts[relay_flavour(relay)];
-    const char *channel = "";
-    if (!expect_channel(statement, &channel, err))
-        return false;
-    if (*channel)
-        return fail_code(err, layout->no_such_channel,
-                         "There is no connection '%.64s': a relay has only the one without a name",
-                         channel);
-
     char *facts[FACT_COUNT] = {0};
     gather_link(relay, layout, facts);
     gather_store(relay->store, facts);

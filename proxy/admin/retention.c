@@ -5,7 +5,7 @@
 #include "common/packet.h"
 #include "config/config.h"
 #include "index/retention.h"
-#include "proxy/admin/time_argument.h"
+#include "proxy/admin/arguments.h"
 #include "proxy/relay.h"
 #include "proxy/sql/sql.h"
 

@@ -2,6 +2,8 @@
 #include "proxy/admin/tables.h"
 
 #include "common/mem.h"
+#include "common/sql_text.h"
+#include "proxy/admin/manners.h"
 #include "proxy/relay.h"
 #include "proxy/reload.h"
 #include "proxy/sql/expr.h"
@@ -96,23 +98,12 @@ static bool expect_account(struct statement *statement, const char **name, struc
     return true;
 }
 
-static char *format_grant(enum flavour flavour, enum role role, const char *name)
+static char *format_grant(const char *privileges, const char *user)
 {
-    /* What a server would ask for the same statements, as that is what tools look for. */
-    static const char *const privileges[FLAVOUR_COUNT][ROLE_ADMIN + 1] = {
-        [FLAVOUR_MARIADB] = {[ROLE_MONITOR] = "PROCESS, BINLOG MONITOR, SLAVE MONITOR",
-                             [ROLE_REPLICA] =
-                                 "PROCESS, REPLICATION SLAVE, BINLOG MONITOR, SLAVE MONITOR",
-                             [ROLE_ADMIN] = "ALL PRIVILEGES"},
-        [FLAVOUR_MYSQL] = {[ROLE_MONITOR] = "PROCESS, REPLICATION CLIENT",
-                           [ROLE_REPLICA] = "PROCESS, REPLICATION SLAVE, REPLICATION CLIENT",
-                           [ROLE_ADMIN] = "ALL PRIVILEGES"},
-    };
     struct buf text = {0};
-    buf_printf(&text, "GRANT %s ON *.* TO `", privileges[flavour][role]);
-    for (; *name; name++)
-        buf_put(&text, *name == '`' ? "``" : name, *name == '`' ? 2 : 1);
-    buf_put_text(&text, "`@`%`");
+    buf_printf(&text, "GRANT %s ON *.* TO ", privileges);
+    sql_put_name(&text, user);
+    buf_put_text(&text, "@`%`");
     return buf_take_text(&text);
 }
 
@@ -134,7 +125,7 @@ static bool show_grants(struct statement *statement, struct error *err)
     }
     char *title = statement_own(statement, xasprintf("Grants for %s@%%", name));
     result_begin(statement, &(struct heading){title, VALUE_TEXT}, 1);
-    result_take(statement, format_grant(relay_flavour(statement->relay), role, name));
+    result_take(statement, format_grant(statement_manners(statement)->privileges[role], name));
     return true;
 }
 

@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "common/mem.h"
+#include "proxy/admin/manners.h"
 #include "proxy/relay.h"
 #include "proxy/sql/execution.h"
 #include "proxy/sql/sql.h"
@@ -44,11 +45,6 @@ static void list_sessions(struct statement *statement, session_row_fn *add_row)
     result_continue(statement, list_more_sessions, free, xmemdup(&cursor, sizeof cursor));
 }
 
-static bool is_mysql(const struct statement *statement)
-{
-    return relay_flavour(statement->relay) == FLAVOUR_MYSQL;
-}
-
 static void add_peer(struct statement *statement, const struct session *session)
 {
     result_text(statement, session->by_admin_socket ? session->peer.host
@@ -68,7 +64,7 @@ static void add_process(struct statement *statement, const struct session *sessi
     result_uint(statement, (steady_ms() - session->command_since_ms) / 1000);
     result_text(statement, stream ? stream_status(stream).state : running ? "executing" : "");
     result_take(statement, running ? statement_describe(running) : NULL);
-    if (!is_mysql(statement))
+    if (statement_manners(statement)->shows_progress)
         result_real(statement, 0, 3);
 }
 
@@ -79,11 +75,12 @@ void list_processes(struct statement *statement, bool in_capitals)
     struct heading columns[ARRAY_LEN(capitals)] = {
         {"Id", VALUE_UINT},    {"User", VALUE_TEXT},    {"Host", VALUE_TEXT},
         {"db", VALUE_TEXT},    {"Command", VALUE_TEXT}, {"Time", VALUE_INT},
-        {"State", VALUE_TEXT}, {"Info", VALUE_TEXT},    {"Progress", VALUE_REAL}, /* MariaDB */
+        {"State", VALUE_TEXT}, {"Info", VALUE_TEXT},    {"Progress", VALUE_REAL},
     };
     for (size_t i = 0; in_capitals && i < ARRAY_LEN(columns); i++)
         columns[i].name = capitals[i];
-    result_begin(statement, columns, ARRAY_LEN(columns) - is_mysql(statement));
+    result_begin(statement, columns,
+                 ARRAY_LEN(columns) - !statement_manners(statement)->shows_progress);
     list_sessions(statement, add_process);
 }
 
@@ -105,7 +102,7 @@ static void add_replica(struct statement *statement, const struct session *sessi
     result_text(statement, registration->address.host);
     result_uint(statement, registration->address.port);
     result_uint(statement, statement->relay->config->server_id);
-    if (!is_mysql(statement))
+    if (!statement_manners(statement)->shows_replica_uuid)
         return;
     const char *uuid = sql_user_variable(session->sql, "replica_uuid");
     uuid = uuid ? uuid : sql_user_variable(session->sql, "slave_uuid");
@@ -120,11 +117,12 @@ static bool show_replicas(struct statement *statement, struct error *err)
         {"Host", VALUE_TEXT},
         {"Port", VALUE_UINT},
         {is_old ? "Master_id" : "Source_Id", VALUE_UINT},
-        {is_old ? "Slave_UUID" : "Replica_UUID", VALUE_TEXT}, /* MySQL */
+        {is_old ? "Slave_UUID" : "Replica_UUID", VALUE_TEXT},
     };
     if (!expect_filter(statement, err))
         return false;
-    result_begin(statement, columns, ARRAY_LEN(columns) - !is_mysql(statement));
+    result_begin(statement, columns,
+                 ARRAY_LEN(columns) - !statement_manners(statement)->shows_replica_uuid);
     list_sessions(statement, add_replica);
     return true;
 }

@@ -8,6 +8,7 @@
 #include "common/mem.h"
 #include "common/packet.h"
 #include "index/store.h"
+#include "proxy/admin/manners.h"
 #include "proxy/relay.h"
 #include "proxy/sql/expr.h"
 #include "proxy/sql/sql.h"
@@ -139,11 +140,12 @@ static bool wait_for_gtids(struct call *call, struct error *err)
     if (!has_argument(call, 0))
         return true;
 
+    const struct manners *manners = &manners_of_flavour[flavour];
     long double seconds = has_argument(call, 1) ? value_number(&call->args[1]) : -1;
-    if (flavour == FLAVOUR_MYSQL && !read_timeout(call, 1, &seconds, err))
+    if (manners->gtid_wait_zero_is_endless && !read_timeout(call, 1, &seconds, err))
         return false;
     struct wait plan = {.check = check_gtids,
-                        .on_timeout = flavour == FLAVOUR_MYSQL ? 1 : -1,
+                        .on_timeout = manners->gtid_wait_timed_out,
                         .gtids = gtid_set_parse(flavour, call->args[0].text, err)};
     return plan.gtids && wait_begin(call, plan, seconds);
 }

@@ -226,6 +226,13 @@ def test_a_wrong_statement_is_explained(session, statement, code, words):
     assert session.value("SELECT 1") == 1
 
 
+def test_an_unknown_channel_gets_the_servers_error(site):
+    for statement in ("SHOW REPLICA STATUS", "STOP REPLICA", "START REPLICA"):
+        ours, theirs = (refusal(server, f"{statement} FOR CHANNEL 'other'")[0]
+                        for server in (site.relay, site.sibling))
+        assert ours == theirs != 1064, statement
+
+
 @once
 def test_every_statement_checks_its_role(site, session):
     refused = {"any": [], "replica": ["monitor"], "admin": ["monitor", "repl"]}

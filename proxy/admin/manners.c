@@ -1,0 +1,36 @@
+#include "proxy/admin/manners.h"
+
+#include "proxy/relay.h"
+
+#define ERROR_MARIADB_NO_SUCH_CONNECTION 1617
+#define ERROR_MYSQL_NO_SUCH_CHANNEL 3074
+
+const struct manners manners_of_flavour[FLAVOUR_COUNT] = {
+    [FLAVOUR_MARIADB] =
+        {
+            .shows_progress = true,
+            .no_such_channel = ERROR_MARIADB_NO_SUCH_CONNECTION,
+            .privileges = {[ROLE_MONITOR] = "PROCESS, BINLOG MONITOR, SLAVE MONITOR",
+                           [ROLE_REPLICA] =
+                               "PROCESS, REPLICATION SLAVE, BINLOG MONITOR, SLAVE MONITOR",
+                           [ROLE_ADMIN] = "ALL PRIVILEGES"},
+            .gtid_wait_timed_out = -1,
+        },
+    [FLAVOUR_MYSQL] =
+        {
+            .shows_executed_gtids = true,
+            .shows_encryption = true,
+            .shows_replica_uuid = true,
+            .no_such_channel = ERROR_MYSQL_NO_SUCH_CHANNEL,
+            .privileges = {[ROLE_MONITOR] = "PROCESS, REPLICATION CLIENT",
+                           [ROLE_REPLICA] = "PROCESS, REPLICATION SLAVE, REPLICATION CLIENT",
+                           [ROLE_ADMIN] = "ALL PRIVILEGES"},
+            .gtid_wait_timed_out = 1,
+            .gtid_wait_zero_is_endless = true,
+        },
+};
+
+const struct manners *statement_manners(const struct statement *statement)
+{
+    return &manners_of_flavour[relay_flavour(statement_relay(statement))];
+}
