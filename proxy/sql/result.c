@@ -95,8 +95,7 @@ static bool row_matches(struct statement *statement)
     return matches;
 }
 
-/* The columns are declared as UTF-8, and drivers give up on a whole result that is not. */
-static char *as_utf8(char *text)
+char *mend_utf8(char *text)
 {
     uint32_t character;
     for (char *at = text; at && *at;) {
@@ -116,7 +115,7 @@ static void output_add(struct output *output, const char *name, struct value val
         array_grow(output->columns, &output->column_capacity, needed, sizeof *output->columns);
     output->cells = array_grow(output->cells, &output->cell_capacity, needed, sizeof(char *));
     output->columns[output->count] = (struct column){name, column_types[value.type]};
-    output->cells[output->count++] = as_utf8(value.text);
+    output->cells[output->count++] = mend_utf8(value.text);
 }
 
 static void shape_row(struct statement *statement, struct output *output)

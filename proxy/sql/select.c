@@ -38,8 +38,11 @@ static bool parse_item(struct statement *statement, struct selected *item, struc
     item->expr = expr_parse(statement, "a value", err);
     if (!item->expr)
         return false;
-    item->name = name_by_text(statement, first);
-    return accept_alias(statement, &item->name, err);
+    const char *name = name_by_text(statement, first);
+    if (!accept_alias(statement, &name, err))
+        return false;
+    item->name = statement_own(statement, mend_utf8(xstrdup(name)));
+    return true;
 }
 
 static bool parse_items(struct statement *statement, struct error *err)

@@ -6,9 +6,9 @@
 #include "proxy/relay.h"
 #include "proxy/sql/sql.h"
 #include "proxy/stream/stream.h"
-#include "proxy/wire/escape.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 /* Each gets what follows the command byte. */
 
@@ -41,7 +41,7 @@ static void prepare(struct session *session, UNUSED const uint8_t *body, UNUSED 
 
 static void use_database(struct session *session, const uint8_t *body, size_t size)
 {
-    copy_as_utf8(session->database, sizeof session->database, body, size);
+    snprintf(session->database, sizeof session->database, "%.*s", (int)size, (const char *)body);
     reply_ok(session);
 }
 

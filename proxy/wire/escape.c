@@ -65,16 +65,3 @@ void escape_as_json(struct buf *out, const char *bytes, size_t size)
     escape(out, bytes, size, true);
     buf_put_u8(out, '"');
 }
-
-void copy_as_utf8(char *to, size_t room, const void *bytes, size_t size)
-{
-    size = MIN(size, room - 1);
-    memcpy(to, bytes, size);
-    to[size] = '\0';
-    for (uint32_t character; *to;) {
-        size_t length = utf8_decode(to, &character);
-        if (!length)
-            *to = '?';
-        to += MAX(length, 1);
-    }
-}

@@ -7,9 +7,3 @@
 void escape_as_cell(struct buf *out, const char *bytes, size_t size);
 /* As a JSON string with its quotes. A byte that is not UTF-8 becomes U+FFFD. */
 void escape_as_json(struct buf *out, const char *bytes, size_t size);
-
-/*
- * Copies as much of a client's name for something as fits, up to any NUL, with '?' for each byte
- * that is not UTF-8. Such a byte would make other clients' drivers refuse a whole listing.
- */
-void copy_as_utf8(char *to, size_t room, const void *bytes, size_t size);

@@ -9,7 +9,6 @@
 #include "common/mem.h"
 #include "proxy/relay.h"
 #include "proxy/sql/sql.h"
-#include "proxy/wire/escape.h"
 #include "proxy/wire/handshake.h"
 
 #include <openssl/hmac.h>
@@ -126,8 +125,7 @@ static bool take_response(struct session *session, const uint8_t *payload, size_
     if (!check_transport(session, err))
         return false;
     text_copy(login->user, sizeof login->user, response.user);
-    copy_as_utf8(session->database, sizeof session->database, response.database,
-                 strlen(response.database));
+    text_copy(session->database, sizeof session->database, response.database);
     login->is_mariadb_client = response.is_mariadb;
     login->wants_compression = response.wants_compression;
 

@@ -1,7 +1,8 @@
 #include "proxy/wire/request.h"
 
 #include "common/reader.h"
-#include "proxy/wire/escape.h"
+
+#include <stdio.h>
 
 #define LINE_READ_AHEAD (16 * KIB)
 
@@ -59,6 +60,7 @@ bool registration_parse(const uint8_t *body, size_t size, struct registration *r
         return fail_code(err, ERROR_MALFORMED_PACKET, "COM_REGISTER_SLAVE is cut short");
 
     *registration = (struct registration){true, server_id, {.port = port}};
-    copy_as_utf8(registration->address.host, sizeof registration->address.host, host, host_size);
+    snprintf(registration->address.host, sizeof registration->address.host, "%.*s", host_size,
+             (const char *)host);
     return true;
 }

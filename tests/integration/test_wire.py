@@ -70,6 +70,12 @@ def test_a_name_that_is_not_utf8_breaks_no_listing(shared, client):
 
 
 @once
+def test_a_columns_name_is_utf8_even_when_it_is_cut(shared):
+    text = "ü" * 200
+    assert shared.rows(f"SELECT '{text}', 1 AS x'e9'") == [{text[:127] + "?": text, "?": 1}]
+
+
+@once
 def test_reset_forgets_variables(lab, shared):
     session = lab.own(shared.connect())
     session.sql("SET @a = 1")
