@@ -129,20 +129,15 @@ static char *get_semi_sync(const struct session *session)
 }
 
 /* As on a server, it lasts until the configuration is read again. */
-static bool set_semi_sync(struct relay *relay, const struct value *value, UNUSED struct error *err)
+static void set_semi_sync(struct relay *relay, const struct value *value)
 {
     relay->config->primary.semi_sync = value_is_true(value);
     upstream_reconfigure(relay->upstream);
-    return true;
 }
 
-static bool keep_read_only(UNUSED struct relay *relay, UNUSED const struct value *value,
-                           struct error *err)
-{
-    return fail_code(err, ERROR_READ_ONLY_VARIABLE,
-                     "A relay is always read-only, as it holds binlogs and no data. Promote a "
-                     "real replica, and ban the relay from promotion in the failover tool");
-}
+static const char always_read_only[] =
+    "a relay is always read-only, as it holds binlogs and no data. Promote a real replica, and ban "
+    "the relay from promotion in the failover tool";
 
 static char *get_server_id(const struct session *session)
 {
@@ -219,7 +214,7 @@ const struct variable system_variables[] = {
     {"port", NUMBER, .get = get_port},
     {"protocol_version", NUMBER, .fixed = "10"},
     {"query_response_time_stats", FLAG, .fixed = "0"},
-    {"read_only", FLAG, .fixed = "1", .set = keep_read_only},
+    {"read_only", FLAG, .fixed = "1", .refusal = always_read_only},
     {"report_host", TEXT, .get = get_report_host},
     {"report_port", NUMBER, .get = get_report_port},
     {"require_secure_transport", FLAG, .get = get_tls_required},
@@ -238,7 +233,7 @@ const struct variable system_variables[] = {
     {"sql_quote_show_create", FLAG, PER_SESSION, .fixed = "1"},
     {"sql_safe_updates", FLAG, PER_SESSION, .fixed = "0"},
     {"sql_select_limit", NUMBER, PER_SESSION, .fixed = "18446744073709551615"},
-    {"super_read_only", FLAG, ONLY_MYSQL, .fixed = "1", .set = keep_read_only},
+    {"super_read_only", FLAG, ONLY_MYSQL, .fixed = "1", .refusal = always_read_only},
     {"system_time_zone", TEXT, .fixed = "UTC"},
     {"time_zone", TEXT, PER_SESSION, .fixed = "+00:00"},
     {"transaction_isolation", TEXT, PER_SESSION, .fixed = "REPEATABLE-READ"},

@@ -1,4 +1,7 @@
-/* SET. As on the servers, every value is worked out and checked before any variable changes. */
+/*
+ * SET. As on the servers, every value is worked out and checked before any variable changes. Only
+ * a session that runs out of room for variables is left with the earlier assignments made.
+ */
 #include "proxy/sql/expr.h"
 
 #include "common/mem.h"
@@ -92,11 +95,13 @@ static bool check_global(struct statement *statement, struct assignment *assignm
     value_clear(&present);
     if (is_same)
         assignment->variable = NULL; /* tools set what they want without looking first */
+    const char *refusal =
+        variable->refusal
+            ? variable->refusal
+            : "a relay takes its settings from its configuration file and its primary";
     return is_same || variable->set ||
-           fail_code(err, ERROR_READ_ONLY_VARIABLE,
-                     "Variable '%s' is a read only variable: a relay takes its settings from its "
-                     "configuration file and its primary",
-                     variable->name);
+           fail_code(err, ERROR_READ_ONLY_VARIABLE, "Variable '%s' is a read only variable: %s",
+                     variable->name, refusal);
 }
 
 static bool prepare(struct statement *statement, struct assignment *assignment, struct error *err)
@@ -125,11 +130,11 @@ static bool apply(struct statement *statement, const struct assignment *assignme
     const struct variable *variable = assignment->variable;
     if (assignment->user_name)
         return bindings_set(&sql->user_variables, assignment->user_name, &assignment->value, err);
-    if (!variable)
-        return true;
-    if (assignment->is_global)
-        return variable->set(statement->relay, &assignment->value, err);
-    return bindings_set(&sql->system_variables, variable->name, &assignment->value, err);
+    if (variable && !assignment->is_global)
+        return bindings_set(&sql->system_variables, variable->name, &assignment->value, err);
+    if (variable)
+        variable->set(statement->relay, &assignment->value);
+    return true;
 }
 
 static bool assign(struct statement *statement, struct error *err)

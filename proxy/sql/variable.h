@@ -26,7 +26,8 @@ struct variable {
     const char *fixed;                           /* the value, unless there is a `get` */
     char *(*get)(const struct session *session); /* for the caller to free; may give NULL */
     /* SET GLOBAL to another value than it has. Without this, that is refused. */
-    bool (*set)(struct relay *relay, const struct value *value, struct error *err);
+    void (*set)(struct relay *relay, const struct value *value);
+    const char *refusal; /* or NULL: why, where the usual reason would mislead */
 };
 
 /* Both are sorted by name, and end in {0}. */

@@ -160,7 +160,8 @@ def test_select_gives_a_servers_names_and_values(site, session):
 def test_set_changes_all_or_nothing_and_only_this_session(site, session):
     session.sql("SET @Kept = 30000001024, SESSION wait_timeout = 5, autocommit = OFF, NAMES utf8")
     for wrong, code in (("nothing = 1", 1193), ("version = 'x'", 1238), ("autocommit = 7", 1231),
-                        ("GLOBAL server_id = 1", 1238), ("wait_timeout = 'x'", 1231)):
+                        ("GLOBAL server_id = 1", 1238), ("GLOBAL read_only = 0", 1238),
+                        ("wait_timeout = 'x'", 1231)):
         assert refusal(session, f"SET @kept = 1, {wrong}")[0] == code
     assert session.sql("SHOW WARNINGS")[0][:2] == ("Error", 1231)
     assert session.sql("SELECT @KEPT, @@wait_timeout, @@autocommit, @@global.autocommit, "
