@@ -102,7 +102,7 @@ static bool arithmetic(struct call *call, struct error *err)
     int operation = call->function->variant;
     bool is_whole =
         operation == 'D' || (operation != '/' && value_is_whole(a) && value_is_whole(b));
-    bool is_unsigned = operation != '-' && (a->type == VALUE_UINT || b->type == VALUE_UINT);
+    bool is_unsigned = a->type == VALUE_UINT || b->type == VALUE_UINT;
     call->result.type = is_whole ? VALUE_INT : VALUE_REAL;
     if (!a->text || !b->text || (strchr("/%D", operation) && value_number(b) == 0))
         return true;

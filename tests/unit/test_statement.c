@@ -152,6 +152,7 @@ static void operators_bind_and_type_as_on_a_server(UNUSED void **state)
         {"'nan' + 0", "r:0"},
         {"18446744073709551615", "u:18446744073709551615"},
         {"18446744073709551615 = 18446744073709551614", "i:0"},
+        {"18446744073709551615 - 1", "u:18446744073709551614"},
         {"9223372036854775807 + 1", "The result of + is out of range"},
         {"1e9999 DIV 1", "The result of a DIV b is out of range"},
         {"NOT 1 = 2", "i:1"},
