@@ -97,8 +97,11 @@ int cli_option_error(const char *command, int result, char **argv)
     const char *word = argv[optind - 1];
     if (result == ':')
         return cli_usage_error(command, "%s needs a value", word);
+    /* With -uroot, getopt stops inside the word, so `word` is the one before it. */
+    bool is_inside_word =
+        optopt && argv[optind] && argv[optind][0] == '-' && argv[optind][1] == optopt;
     /* What follows the option's name may be a password, given as the servers' tools take it. */
-    if (strncmp(word, "--", 2) == 0)
+    if (!is_inside_word && strncmp(word, "--", 2) == 0)
         return cli_usage_error(command, "cannot use the option %.*s", (int)strcspn(word, "="),
                                word);
     return cli_usage_error(command, "cannot use the option -%c", optopt);

@@ -242,6 +242,9 @@ def test_binrelay_admin(shared):
     assert admin("SET @a = 1") == (0, "OK\n")
     assert json.loads(admin("--json", "SET @a = 1")[1]) == {"ok": True}
     assert admin() == admin("SHOW", "HELP") == (2, "")
+    for wrong, named in (("-phush", "-p"), ("--raw=hush", "--raw")):
+        complaint = shared.command("admin", "--json", wrong, "DO 1").stderr
+        assert f"cannot use the option {named}\n" in complaint
     failed = shared.command("admin", "nonsense")
     assert (failed.returncode, failed.stdout) == (1, "") and "ERROR 1064" in failed.stderr
 
