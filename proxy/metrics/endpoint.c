@@ -139,7 +139,7 @@ static bool bind_endpoint(struct metrics *metrics, const struct address *address
     int fds[SOCKETS_PER_ADDRESS];
     size_t count = sockets_listen(address, fds, err);
     if (!count)
-        return fail_wrap(err, "metrics.listen");
+        return fail_wrap(err, "the key `metrics.listen`");
     for (size_t i = 0; i < count; i++) {
         struct evconnlistener *socket = must_exist(
             evconnlistener_new(metrics->relay->loop, NULL, NULL,

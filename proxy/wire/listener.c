@@ -318,7 +318,7 @@ static bool open_doors(struct listener *listener, const struct config *config, s
         int fds[SOCKETS_PER_ADDRESS];
         size_t count = sockets_listen(&config->listen.items[i], fds, err);
         if (!count)
-            return false;
+            return fail_wrap(err, "the key `listen`");
         while (count)
             add_door(listener, fds[--count], false);
     }

@@ -38,7 +38,7 @@ static int listen_on(const struct addrinfo *where, const struct address *address
         if (bind(fd, where->ai_addr, where->ai_addrlen) == 0 && listen(fd, SOMAXCONN) == 0)
             return fd;
     }
-    error_set_errno(err, "cannot listen on %s (the key `listen`)", address_format(address).text);
+    error_set_errno(err, "cannot listen on %s", address_format(address).text);
     if (fd >= 0)
         close(fd);
     return -1;
@@ -62,8 +62,7 @@ size_t sockets_listen(const struct address *address, int fds[SOCKETS_PER_ADDRESS
     struct addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM}, *found;
     int result = getaddrinfo(address->host, port, &hints, &found);
     if (result != 0) {
-        error_set(err, 0, "cannot look up %s (the key `listen`): %s", address->host,
-                  gai_strerror(result));
+        error_set(err, 0, "cannot look up %s: %s", address->host, gai_strerror(result));
         return 0;
     }
 

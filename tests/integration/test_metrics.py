@@ -170,6 +170,7 @@ def test_a_port_in_use_stops_the_start(lab, lonely):
     result = binrelay("--config", second.config_path)
     assert result.returncode == 1
     assert re.search(f"metrics.listen.*{lonely.port}.*in use", result.stderr)
+    assert "`listen`" not in result.stderr
 
 
 def test_the_docs_and_alerts_name_the_real_metrics(lonely, promtool):

@@ -184,7 +184,7 @@ def test_a_taken_address_stops_the_start(lab, shared):
     relay = lab.relay(lab.port(), start=False)
     relay.configure({"listen": [relay.address, shared.address]})
     assert relay.start(wait=False).wait_for_exit() != 0
-    assert f"cannot listen on {shared.address}" in relay.log() and "in use" in relay.log()
+    assert f"`listen`: cannot listen on {shared.address}: Address already in use" in relay.log()
     assert "listening on" not in relay.log()
 
 
