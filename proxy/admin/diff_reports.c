@@ -6,8 +6,6 @@
 #include "proxy/relay.h"
 #include "proxy/wire/session.h"
 
-#include <mysqld_error.h>
-
 /* A job may be deleted while it is listed, so it is found anew for each row. */
 struct listing {
     uint64_t id;
@@ -200,7 +198,7 @@ bool show_diff(struct statement *statement, struct error *err)
         return false;
     bool may_see_rows = statement_session(statement)->role == ROLE_ADMIN;
     if (view->shows_rows && !may_see_rows)
-        return fail_code(err, ER_SPECIFIC_ACCESS_DENIED_ERROR,
+        return fail_code(err, ERROR_PRIVILEGE_NEEDED,
                          "SHOW DIFF %s shows the tables' data, and needs the admin role",
                          view->word);
 

@@ -75,11 +75,11 @@ static bool create_diff(struct statement *statement, struct error *err)
         diff_options_free(&request.options);
         return false;
     }
-    const struct diff_job *job =
-        diff_create(statement_diffs(statement), &request, statement_done, statement, err);
+    const struct diff_job *job = diff_create(statement_diffs(statement), &request, statement_done,
+                                             statement_defer(statement), err);
     if (!job)
         return false;
-    result_begin(statement_defer(statement), columns, ARRAY_LEN(columns));
+    result_begin(statement, columns, ARRAY_LEN(columns));
     result_uint(statement, job->id);
     return true;
 }
@@ -88,16 +88,16 @@ static bool stop_diff(struct statement *statement, struct error *err)
 {
     struct diff_job *job;
     return expect_diff(statement, &job, err) && expect_end(statement, err) &&
-           diff_stop(statement_diffs(statement), job, statement_done, statement, err) &&
-           statement_defer(statement);
+           diff_stop(statement_diffs(statement), job, statement_done, statement_defer(statement),
+                     err);
 }
 
 static bool resume_diff(struct statement *statement, struct error *err)
 {
     struct diff_job *job;
     return expect_diff(statement, &job, err) && expect_end(statement, err) &&
-           diff_resume(statement_diffs(statement), job, statement_done, statement, err) &&
-           statement_defer(statement);
+           diff_resume(statement_diffs(statement), job, statement_done, statement_defer(statement),
+                       err);
 }
 
 static bool delete_diff(struct statement *statement, struct error *err)

@@ -194,12 +194,9 @@ static bool change_master(struct statement *statement, struct error *err)
         if (!read_option(statement, &change, err))
             return false;
     } while (accept_symbol(statement, ","));
-    if (!expect_channel_and_end(statement, err))
-        return false;
-    if (!upstream_change_primary(statement_relay(statement)->upstream, &change, statement_done,
-                                 statement_defer(statement), err))
-        statement_done(statement, err);
-    return true;
+    return expect_channel_and_end(statement, err) &&
+           upstream_change_primary(statement_relay(statement)->upstream, &change, statement_done,
+                                   statement_defer(statement), err);
 }
 
 static bool refuse_reset(struct statement *statement UNUSED, struct error *err)

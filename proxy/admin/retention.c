@@ -67,27 +67,21 @@ static bool run_create_pin(struct statement *statement, struct error *err)
 {
     const char *name, *position, *lifetime;
     uint64_t lifetime_ms;
-    if (!expect_string(statement, "a pin's name", &name, err) ||
-        !expect_words(statement, "AT", err) ||
-        !expect_value(statement, "a GTID position", &position, err) ||
-        !expect_words(statement, "FOR", err) ||
-        !expect_string(statement, "a duration such as '24h'", &lifetime, err) ||
-        !expect_end(statement, err) || !duration_parse(lifetime, &lifetime_ms, err) ||
-        !pins_create(pins_of(statement), name, position, lifetime_ms, statement_done, statement,
-                     err))
-        return false;
-    statement_defer(statement);
-    return true;
+    return expect_string(statement, "a pin's name", &name, err) &&
+           expect_words(statement, "AT", err) &&
+           expect_value(statement, "a GTID position", &position, err) &&
+           expect_words(statement, "FOR", err) &&
+           expect_string(statement, "a duration such as '24h'", &lifetime, err) &&
+           expect_end(statement, err) && duration_parse(lifetime, &lifetime_ms, err) &&
+           pins_create(pins_of(statement), name, position, lifetime_ms, statement_done,
+                       statement_defer(statement), err);
 }
 
 static bool run_delete_pin(struct statement *statement, struct error *err)
 {
     const char *name;
-    if (!expect_string(statement, "a pin's name", &name, err) || !expect_end(statement, err) ||
-        !pins_delete(pins_of(statement), name, statement_done, statement, err))
-        return false;
-    statement_defer(statement);
-    return true;
+    return expect_string(statement, "a pin's name", &name, err) && expect_end(statement, err) &&
+           pins_delete(pins_of(statement), name, statement_done, statement_defer(statement), err);
 }
 
 static bool list_next_pin(struct statement *statement, void *last_name)

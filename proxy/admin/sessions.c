@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "common/mem.h"
+#include "common/sql_text.h"
 #include "proxy/admin/manners.h"
 #include "proxy/relay.h"
 #include "proxy/sql/execution.h"
@@ -185,14 +186,12 @@ static bool run_kill(struct statement *statement, struct error *err)
     const char *text;
     if (!expect_value(statement, "a connection's id", &text, err) || !expect_end(statement, err))
         return false;
-    char *end;
-    uint64_t id = strtoull(text, &end, 10);
-    struct session *victim = *end ? NULL : listener_find(statement->relay->listener, id);
-    if (!victim)
+    uint64_t id;
+    if (!sql_parse_uint(text, &id))
         return fail_code(err, ERROR_NO_SUCH_THREAD, "Unknown thread id: %.32s", text);
-    if (!session_may_kill(statement->session, victim))
-        return fail_code(err, ERROR_KILL_DENIED,
-                         "You are not owner of thread %u; that needs the admin role", victim->id);
+    struct session *victim = session_find_victim(statement->session, id, err);
+    if (!victim)
+        return false;
     if (statement_said(statement, "QUERY"))
         session_interrupt(victim);
     else

@@ -2,6 +2,7 @@
 
 #include "common/utf8.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 static const struct metric *const tables[] = {
@@ -39,6 +40,13 @@ void sample_label(struct samples *out, const char *name, const char *value)
     put_label(&out->labels, name, value);
 }
 
+void sample_label_number(struct samples *out, const char *name, uint32_t number)
+{
+    char text[16];
+    snprintf(text, sizeof text, "%" PRIu32, number);
+    sample_label(out, name, text);
+}
+
 static void put_line(struct samples *out, const char *suffix, double value)
 {
     buf_printf(out->text, out->labels.len ? "binrelay_%s%s{%s}" : "binrelay_%s%s%s",
@@ -70,7 +78,7 @@ void sample_histogram(struct samples *out, const struct histogram *histogram)
     out->labels.len = 0;
 }
 
-void metrics_write_table(const struct relay *relay, const struct metric *table, struct buf *text)
+static void write_table(const struct relay *relay, const struct metric *table, struct buf *text)
 {
     static const char *const type_names[] = {"gauge", "counter", "histogram"};
     struct samples out = {.text = text};
@@ -86,5 +94,5 @@ void metrics_write_table(const struct relay *relay, const struct metric *table, 
 void metrics_write(const struct relay *relay, struct buf *text)
 {
     for (size_t i = 0; i < ARRAY_LEN(tables); i++)
-        metrics_write_table(relay, tables[i], text);
+        write_table(relay, tables[i], text);
 }

@@ -26,6 +26,7 @@ extern const struct metric upstream_metrics[], serving_metrics[], storage_metric
 
 /* Labels the next sample. The value may be any text. No two samples may have the same labels. */
 void sample_label(struct samples *out, const char *name, const char *value);
+void sample_label_number(struct samples *out, const char *name, uint32_t number);
 void sample(struct samples *out, double value);
 void sample_histogram(struct samples *out, const struct histogram *histogram);
 
@@ -36,6 +37,5 @@ void sample_histogram(struct samples *out, const struct histogram *histogram);
         sample(out, (double)(expression));                                      \
     }
 
-/* Appends the metrics of one table, or of them all. */
-void metrics_write_table(const struct relay *relay, const struct metric *table, struct buf *text);
+/* Appends the metrics of every table. */
 void metrics_write(const struct relay *relay, struct buf *text);

@@ -5,25 +5,15 @@
 #include "proxy/wire/listener.h"
 #include "proxy/wire/session.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
-static void label_number(struct samples *out, const char *name, uint32_t number)
-{
-    char text[16];
-    snprintf(text, sizeof text, "%" PRIu32, number);
-    sample_label(out, name, text);
-}
-
 /* Binlog tools share a server id, so only the connection's id keeps their samples apart. */
 static void sample_streams(const struct relay *relay, struct samples *out, bool in_seconds)
 {
     for (struct stream *stream = NULL; (stream = streams_next(relay->streams, stream));) {
         struct stream_status status = stream_status(stream);
-        label_number(out, "server_id", status.server_id);
+        sample_label_number(out, "server_id", status.server_id);
         sample_label(out, "host", status.session->peer.host);
         sample_label(out, "user", status.session->user);
-        label_number(out, "id", status.session->id);
+        sample_label_number(out, "id", status.session->id);
         sample(out, (double)(in_seconds ? status.seconds_behind : status.bytes_behind));
     }
 }

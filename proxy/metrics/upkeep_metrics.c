@@ -5,9 +5,6 @@
 #include "proxy/relay.h"
 #include "proxy/repair.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 static struct scrub_status scrub_of(const struct relay *relay)
 {
     return scrub_status(repair_scrub(relay->repair));
@@ -18,9 +15,7 @@ static void read_damage_offsets(const struct relay *relay, struct samples *out)
     struct scrub_status status = scrub_of(relay);
     for (size_t i = 0; i < status.damage_count; i++) {
         const struct damage *damage = &status.damages[i];
-        char timeline[16];
-        snprintf(timeline, sizeof timeline, "%" PRIu32, damage->file->timeline->number);
-        sample_label(out, "timeline", timeline);
+        sample_label_number(out, "timeline", damage->file->timeline->number);
         sample_label(out, "file", damage->file->name);
         sample(out, (double)damage->offset);
     }

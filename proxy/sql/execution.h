@@ -100,8 +100,7 @@ void statement_then(struct statement *statement, statement_step_fn *step);
 MUST_CHECK bool statement_dispatch(struct statement *statement, struct error *err);
 /* On one line, without comments and secrets, and cut if it is long. The caller frees it. */
 MUST_CHECK char *statement_describe(const struct statement *statement);
-/* A reply_fn for the statement: ends the answer for a session that is closing or was interrupted.
- */
+/* A reply_fn: parts the statement from a session that is closing or was interrupted. */
 void statement_abandon(void *arg);
 
 /* parser.c */
@@ -116,6 +115,8 @@ const char *accept_token(struct statement *statement, enum token_kind kind, cons
 
 /* result.c */
 
+/* [WHERE condition] */
+MUST_CHECK bool parse_where(struct statement *statement, struct error *err);
 /* [LIMIT [skip,] count | LIMIT count OFFSET skip] and the end. */
 MUST_CHECK bool expect_limit_and_end(struct statement *statement, struct error *err);
 /*

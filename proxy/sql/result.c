@@ -40,6 +40,17 @@ bool expect_limit_and_end(struct statement *statement, struct error *err)
     return ok && expect_end(statement, err);
 }
 
+bool parse_where(struct statement *statement, struct error *err)
+{
+    struct result *result = &statement->result;
+    if (!accept_words(statement, "WHERE"))
+        return true;
+    bool was_counting = result->is_counting;
+    result->where = expr_parse(statement, "a condition", err);
+    result->is_counting = was_counting; /* COUNT(*) in a condition does not make one row of all */
+    return result->where;
+}
+
 bool expect_filter(struct statement *statement, struct error *err)
 {
     struct result *result = &statement->result;
@@ -49,11 +60,8 @@ bool expect_filter(struct statement *statement, struct error *err)
         if (strlen(result->like) > PATTERN_MAX)
             return fail_code(err, ERROR_NOT_SUPPORTED, "The pattern is longer than %d bytes",
                              PATTERN_MAX);
-    } else if (accept_words(statement, "WHERE")) {
-        result->where = expr_parse(statement, "a condition", err);
-        if (!result->where)
-            return false;
-        result->is_counting = false; /* COUNT(*) in a condition does not make one row of all */
+    } else if (!parse_where(statement, err)) {
+        return false;
     }
     return expect_limit_and_end(statement, err);
 }

@@ -100,17 +100,13 @@ static bool read_rows(struct statement *statement, struct error *err)
 
 static bool run_select(struct statement *statement, struct error *err)
 {
-    struct result *result = &statement->result;
     skip_token(statement, "SQL_NO_CACHE");
     if (!parse_items(statement, err))
         return false;
     if (accept_words(statement, "FROM") && !parse_table(statement, err))
         return false;
-    if (accept_words(statement, "WHERE")) {
-        result->where = expr_parse(statement, "a condition", err);
-        if (!result->where)
-            return false;
-    }
+    if (!parse_where(statement, err))
+        return false;
     expr_wait_then(statement, read_rows);
     return expect_limit_and_end(statement, err);
 }

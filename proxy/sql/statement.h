@@ -118,6 +118,8 @@ void result_continue(struct statement *statement, result_more_fn *more, void (*r
  * after which rows are dropped. Both fit a call that takes a done_fn and its argument:
  *
  *     state_commit(state, batch, statement_done, statement_defer(statement));
+ *
+ * A handler that returns false is not waited for, also after this call.
  */
 struct statement *statement_defer(struct statement *statement);
 /* Ends the statement `arg` as a handler's return does; `failure` is NULL on success. It may also be

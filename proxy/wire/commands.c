@@ -63,16 +63,15 @@ static void statistics(struct session *session, UNUSED const uint8_t *body, UNUS
 static void kill_session(struct session *session, const uint8_t *body, size_t size)
 {
     uint32_t id = size >= sizeof id ? load_u32(body) : 0;
-    struct session *victim = listener_find(session->listener, id);
+    struct error err;
+    struct session *victim = session_find_victim(session, id, &err);
     if (!victim) {
-        reply_error(session, ERROR_NO_SUCH_THREAD, "Unknown thread id: %u", id);
-    } else if (!session_may_kill(session, victim)) {
-        reply_error(session, ERROR_KILL_DENIED, "You are not owner of thread %u", id);
-    } else {
-        log_info("%s killed connection %u", session_name(session).text, id);
-        reply_ok(session);
-        session_close(victim, "it was killed");
+        reply_failure(session, &err);
+        return;
     }
+    log_info("%s killed connection %u", session_name(session).text, id);
+    reply_ok(session);
+    session_close(victim, "it was killed");
 }
 
 static void reset(struct session *session, UNUSED const uint8_t *body, UNUSED size_t size)

@@ -16,6 +16,7 @@
 
 #include <assert.h>
 #include <event2/event.h>
+#include <inttypes.h>
 #include <netdb.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
@@ -400,13 +401,22 @@ void session_interrupt(struct session *session)
     }
 }
 
-/* Facts */
-
-bool session_may_kill(const struct session *killer, const struct session *victim)
+struct session *session_find_victim(const struct session *killer, uint64_t id, struct error *err)
 {
-    return killer->role == ROLE_ADMIN ||
-           (!victim->by_admin_socket && strcmp(killer->user, victim->user) == 0);
+    struct session *victim = listener_find(killer->listener, id);
+    if (!victim) {
+        error_set(err, ERROR_NO_SUCH_THREAD, "Unknown thread id: %" PRIu64, id);
+        return NULL;
+    }
+    if (killer->role == ROLE_ADMIN ||
+        (!victim->by_admin_socket && strcmp(killer->user, victim->user) == 0))
+        return victim;
+    error_set(err, ERROR_KILL_DENIED, "You are not owner of thread %u; that needs the admin role",
+              victim->id);
+    return NULL;
 }
+
+/* Facts */
 
 struct session_name session_name(const struct session *session)
 {

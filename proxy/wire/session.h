@@ -84,8 +84,9 @@ void session_close(struct session *session, const char *reason);
 /* KILL QUERY: cancels a deferred answer and sends error 1317 for it, or closes a dump. */
 void session_interrupt(struct session *session);
 
-/* Whether `killer` may kill or interrupt `victim`: an admin anyone, others their own user's. */
-bool session_may_kill(const struct session *killer, const struct session *victim);
+/* The session of that id, if `killer` may kill it: an admin any, and others their own user's. */
+MUST_CHECK struct session *session_find_victim(const struct session *killer, uint64_t id,
+                                               struct error *err);
 
 /* "repl@10.0.0.5:41234", or "uid 1000 on the admin socket", for the log. */
 struct session_name {
