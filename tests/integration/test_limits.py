@@ -1,13 +1,16 @@
 """The rows of docs/limits.md: what is at a limit passes, and what is past it is refused by name."""
 
+import re
 import shutil
 import signal
 import ssl
 
 import pytest
 
+from diffing import Diff, Site
 from harness import SqlError, binrelay, gtids_of, wait_until
 from harness.certificates import Authority
+from harness.fault_proxy import FaultProxy
 from harness.raw_client import AdminSocket, RawClient
 from test_generated_logs import GeneratedLog
 
@@ -163,6 +166,82 @@ def test_an_index_outgrows_its_first_map_while_it_serves(lab):
     assert (relay.data_dir / "index/data.mdb").stat().st_size > 4 * MIB
     assert relay.restart().row("LOCATE GTID '0-1-60001'")["Position"] == starts[60_000]
     assert "warning index" not in relay.log()
+
+
+def test_at_most_1000_damaged_files_are_listed(lab):
+    relay = lab.relay(lab.port(), start=False)
+    log = lab.own(GeneratedLog(relay))
+    header_size = log.transaction()
+    first = relay.binlog_folder() / "bin.000001"
+    whole = first.read_bytes()
+    for number in range(1, 1002):
+        first.with_suffix(f".{number:06}").write_bytes(whole[:-1] + bytes([whole[-1] ^ 1]))
+    first.with_suffix(".001002").write_bytes(whole[:header_size])
+    relay.start()
+
+    def listing_that_lacks_one():
+        logged = set(re.findall(r" error \S+/(\S+) is damaged", relay.log()))
+        listed = {row["File"] for row in relay.rows("SHOW DAMAGE")}
+        return logged - listed and listed
+    assert len(wait_until(listing_that_lacks_one, "a file that is only logged")) == 1000
+
+
+def test_a_folder_past_the_last_timeline_is_ignored(lab):
+    relay = lab.relay(lab.port(), start=False)
+    lab.own(GeneratedLog(relay)).transaction()
+    shutil.copytree(relay.binlog_folder(1), relay.binlog_folder(100_001))
+    assert relay.start().value("SELECT @@binrelay_timeline") == 1
+
+
+class Rewriter(FaultProxy):
+    """Changes the relay's statements, so that a small server answers as a huge one would."""
+
+    def __init__(self, target, old, new):
+        self.old, self.new = old, new
+        super().__init__(target)
+
+    def _pass_request(self, server, data, recent):
+        if self.old.encode() in data:
+            payload = data[4:].replace(self.old.encode(), self.new.encode())
+            data = len(payload).to_bytes(3, "little") + data[3:4] + payload
+        super()._pass_request(server, data, recent)
+
+
+PLAINTEXT = {"primary.tls.mode": "disabled"}
+
+
+def test_a_servers_answer_has_at_most_16_mib(lab, primary):
+    last_column = "@@GLOBAL.gtid_binlog_pos"
+
+    def check(half):
+        padded = Rewriter(primary, last_column, f"{last_column}, SPACE({half}), SPACE({half})")
+        relay = lab.relay(lab.own(padded), PLAINTEXT, start=False)
+        return binrelay("--config", relay.config_path, "--check", "--connect")
+
+    assert check(8 * MIB - 1000).returncode == 0
+    refused = check(8 * MIB)
+    assert refused.returncode == 1 and "the server's answer is too large" in refused.stderr
+
+
+def test_a_diff_takes_at_most_50000_tables(lab, primary):
+    many = ("(SELECT 'app' TABLE_SCHEMA, seq TABLE_NAME, 0 TABLE_ROWS, 'BASE TABLE' TABLE_TYPE "
+            "FROM mysql.seq_1_to_50001) many")
+    source, target = (lab.own(Rewriter(server, "information_schema.TABLES", many))
+                      for server in (primary, lab.replica(primary)))
+    relay = lab.relay(source, PLAINTEXT).wait_caught_up(primary)
+    diff = Diff(relay, relay.value(f"CREATE DIFF ON '{target.address}'")).wait("error")
+    assert "at most 50000 tables" in diff.status()["Error"]
+
+
+def test_a_repair_script_ends_at_4_mib_and_says_so(lab):
+    site = Site(lab).use_new_database()
+    site.fill(rows=100, definition="id INT PRIMARY KEY, v TEXT", values="n, REPEAT('x', 60000)")
+    site.drift("UPDATE t SET v = ''")
+    diff = site.diff()
+    assert diff.findings() == {"t": {"mismatched": 100}}
+    script = diff.repair()
+    assert "is incomplete. Differing rows whose values were not kept" in script[0]
+    assert 4 * MIB <= sum(map(len, script)) < 4.2 * MIB
 
 
 def test_a_certificate_renewed_in_place_is_served_after_sighup(lab, tmp_path):
