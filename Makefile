@@ -148,4 +148,4 @@ $(BUILD)/tidy/%.ok: %.c .clang-tidy tests/.clang-tidy
 	@touch $@
 
 -include $(wildcard packaging/*.mk tests/fuzz/*.mk)
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD) -type f -name '*.d' 2>/dev/null)

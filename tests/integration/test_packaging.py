@@ -47,6 +47,8 @@ def build_and_install(folder):
     [package] = checkout.glob("build/binrelay_*.deb")
     package.rename(made.package)
     run(["dpkg-deb", "--raw-extract", made.package, made.unpacked])
+    make("clean")  # what the package left in build/ must not upset the next make
+    assert not (checkout / "build").exists()
     shutil.rmtree(checkout)
     return made
 
