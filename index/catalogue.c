@@ -249,20 +249,28 @@ static bool load_timeline(struct catalogue *catalogue, struct timeline *timeline
     return load_end(catalogue, timeline, state, is_current, err);
 }
 
-/* A timeline that has neither files nor a record cannot tell its flavour. */
-static void share_flavour(const struct catalogue *catalogue)
+static void replace_by_empty(struct gtid_set **set, enum flavour flavour)
 {
-    enum flavour flavour = catalogue->timelines[catalogue->count - 1]->origin.flavour;
-    for (uint32_t i = 0; i < catalogue->count; i++) {
-        struct timeline *timeline = catalogue->timelines[i];
-        if (timeline->file_count || timeline->origin.flavour == flavour)
-            continue;
-        timeline->origin.flavour = flavour;
-        gtid_set_free(timeline->state);
-        gtid_set_free(timeline->base);
-        timeline->state = gtid_set_new(flavour);
-        timeline->base = gtid_set_new(flavour);
+    gtid_set_free(*set);
+    *set = gtid_set_new(flavour);
+}
+
+/* Without a record only a header tells the flavour, and that may be damaged or purged. */
+static void correct_flavour(struct timeline *timeline, enum flavour flavour)
+{
+    for (size_t i = 0; i < timeline->file_count; i++) {
+        struct binlog_file *file = timeline->files[i];
+        if (file->has_bad_header && file->header.flavour != flavour) {
+            file->header.flavour = flavour;
+            replace_by_empty(&file->header.opening, flavour);
+        }
     }
+    const struct binlog_file *last = timeline_last_file(timeline);
+    if (timeline->origin.flavour == flavour || (last && !last->has_bad_header))
+        return;
+    timeline->origin.flavour = flavour;
+    replace_by_empty(&timeline->state, flavour);
+    replace_by_empty(&timeline->base, flavour);
 }
 
 bool catalogue_load(struct catalogue *catalogue, const char *binlog_folder, struct state *state,
@@ -276,9 +284,12 @@ bool catalogue_load(struct catalogue *catalogue, const char *binlog_folder, stru
         catalogue_add(catalogue, timeline);
         ok = load_timeline(catalogue, timeline, state, number == last, err);
     }
-    if (!ok)
+    if (!ok) {
         catalogue_free(catalogue);
-    else if (catalogue->count)
-        share_flavour(catalogue);
-    return ok;
+        return false;
+    }
+    /* The current timeline is sure of its flavour: its newest file has a sound header. */
+    for (uint32_t i = 0; i < last; i++)
+        correct_flavour(catalogue->timelines[i], catalogue->timelines[last - 1]->origin.flavour);
+    return true;
 }

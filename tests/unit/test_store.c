@@ -282,6 +282,15 @@ static void a_timeline_exists_once_it_has_a_record(void **state)
     free(done);
 }
 
+static void lose_state(const struct world *world)
+{
+    char *folder = temp_store_path(&world->temp, "state");
+    char *away = temp_store_path(&world->temp, "old");
+    assert_int_equal(rename(folder, away), 0);
+    free(away);
+    free(folder);
+}
+
 static void timelines_are_rebuilt_without_the_state(void **state)
 {
     struct world *world = *state;
@@ -291,16 +300,30 @@ static void timelines_are_rebuilt_without_the_state(void **state)
     make_txn(world, 3);
     temp_store_catch_up(&world->temp, &world->maker);
     temp_store_close(&world->temp);
-    char *folder = temp_store_path(&world->temp, "state"),
-         *away = temp_store_path(&world->temp, "old");
-    assert_int_equal(rename(folder, away), 0);
+    lose_state(world);
     temp_store_open(&world->temp);
 
     assert_int_equal(store_timeline_count(world->temp.store), 2);
     assert_int_equal(store_current(world->temp.store)->origin.flavour, world->maker.flavour);
     assert_executed_up_to(world, 2);
-    free(away);
-    free(folder);
+}
+
+static void a_damaged_header_takes_the_flavour_of_the_other_files(void **state)
+{
+    struct world *world = *state;
+    make_txn(world, 3);
+    next_file(world, "bin.000002", NULL);
+    temp_store_close(&world->temp);
+    replace_file(world, FIRST, "nonsense", 8);
+    lose_state(world);
+    temp_store_open(&world->temp);
+
+    const struct binlog_file *oldest = store_oldest_file(world->temp.store);
+    assert_true(oldest->has_bad_header);
+    struct gtid_set *purged = store_purged(world->temp.store);
+    assert_int_equal(gtid_set_flavour(purged), world->maker.flavour);
+    assert_int_equal(gtid_set_flavour(oldest->header.opening), world->maker.flavour);
+    gtid_set_free(purged);
 }
 
 static void names_that_could_leave_the_folder_are_refused(void **state UNUSED)
@@ -335,6 +358,7 @@ int main(void)
         ON_BOTH(what_a_forced_switch_loses_stays_lost),
         ON_BOTH(a_timeline_exists_once_it_has_a_record),
         ON_BOTH(timelines_are_rebuilt_without_the_state),
+        ON_BOTH(a_damaged_header_takes_the_flavour_of_the_other_files),
         cmocka_unit_test(names_that_could_leave_the_folder_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
