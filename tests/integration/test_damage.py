@@ -153,6 +153,19 @@ def test_a_file_in_which_a_replica_stumbles_is_repaired_at_once(lab, primary, re
 
 
 @pytest.mark.only("mariadb")
+def test_damage_met_in_the_newest_file_is_repaired_once_that_is_finished(lab, primary, relay):
+    path = file_of(relay, -1)
+    offset = spoil_event(path, 8)
+    with pytest.raises(SqlError, match=f"{path.name} is damaged at offset {offset}"):
+        lab.dump(relay).request_gtid("").read_all()
+    assert relay.rows("SHOW DAMAGE") == []
+
+    primary.rotate()
+    relay.wait_for_log(f"{path} has been fetched again")
+    relay.assert_mirrors(primary)
+
+
+@pytest.mark.only("mariadb")
 def test_the_tools_refuse_a_newer_data_folder(relay):
     relay.stop()
     path = relay.data_dir / "format"

@@ -131,6 +131,23 @@ def test_a_connected_replica_holds_what_it_has_not_been_sent(lab, primary, relay
     wait_for_files(relay, names[1:])
 
 
+@pytest.mark.only("mysql")
+def test_a_replica_holds_every_file_while_it_is_being_admitted(lab, primary):
+    link = lab.proxy(primary)
+    relay = lab.relay(link)
+    # So large that the replica would still hold it, should a slow machine let the admission end.
+    write_files(primary, relay, 1, size=8_000_000)
+    names = relay.binlog_names()
+
+    link.stall()  # the relay asks its primary about a replica that is ahead, and gets no answer
+    ahead = lab.dump(relay).shrink_receive_buffer()
+    ahead.request_gtid(f"{primary.uuid}:1000", follow=True)
+    relay.wait_for_log(f"server id {ahead.server_id}. starts after")
+    with pytest.raises(SqlError, match=f"{names[0]} is held by .* {ahead.server_id}"):
+        relay.sql("PURGE BINARY LOGS TO %s", names[-1])
+    assert relay.binlog_names() == names
+
+
 @pytest.mark.parametrize("deletions", [0, 3])
 def test_a_kill_in_mid_purge_leaves_a_consistent_store(lab, primary, relay, deletions):
     write_files(primary, relay, 6)
