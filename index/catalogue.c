@@ -6,22 +6,11 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <openssl/rand.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 /* Far more switches than any installation sees. It bounds what a stray folder's name can cost. */
 #define TIMELINES_MAX 100000
-
-uint64_t timeline_new_nonce(void)
-{
-    uint64_t nonce;
-    if (RAND_bytes((unsigned char *)&nonce, sizeof nonce) != 1)
-        abort();
-    return nonce;
-}
 
 void catalogue_add(struct catalogue *catalogue, struct timeline *timeline)
 {
@@ -155,7 +144,6 @@ static void adopt(struct timeline *timeline)
         timeline->origin.server_id = last->header.server_id;
         text_copy(timeline->origin.version, sizeof timeline->origin.version, last->header.version);
     }
-    timeline->nonce = timeline_new_nonce();
     timeline->base = gtid_set_new(timeline->origin.flavour);
 }
 
@@ -172,10 +160,9 @@ static bool checkpoint_fits(const struct checkpoint *checkpoint, const struct bi
            got == sizeof header && event_stamp(header) == tail->last_stamp;
 }
 
-/* Reads the timeline's last file on from the checkpoint, whose state it takes, or from its start.
- */
+/* Reads the timeline's last file on from the checkpoint, if that fits, or else from its start. */
 static bool read_tail(struct catalogue *catalogue, struct binlog_file *file,
-                      struct checkpoint *checkpoint, struct error *err)
+                      const struct checkpoint *checkpoint, struct error *err)
 {
     if (!binlog_file_hold(file, err))
         return false;

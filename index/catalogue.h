@@ -19,11 +19,8 @@ struct catalogue {
     bool has_unrecorded; /* some timeline was known only by its folder */
 };
 
-/* Without `state` (NULL) the timelines have no base, kept or hole, and their last files are read.
- */
+/* With a NULL `state` no timeline has a base, kept or hole, and each last file is read whole. */
 MUST_CHECK bool catalogue_load(struct catalogue *catalogue, const char *binlog_folder,
                                struct state *state, struct error *err);
 void catalogue_free(struct catalogue *catalogue);
 void catalogue_add(struct catalogue *catalogue, struct timeline *timeline);
-
-uint64_t timeline_new_nonce(void);

@@ -1,3 +1,4 @@
+/* The tracker's sequences and queues, and the ageing of gaps. */
 #include "index/gap_private.h"
 
 #include "common/mem.h"

@@ -88,7 +88,7 @@ struct sequence {
 
 /* Either may be NULL. They must not change the tracker. */
 struct gap_listener {
-    /* It has become open, expired or filled, or an expired one has a new note. */
+    /* It has become open, expired or filled, or it has a new note. */
     void (*gap_changed)(void *arg, const struct gap *gap);
     void (*found)(void *arg, const struct sequence *sequence, enum finding_kind kind);
     void *arg;
@@ -166,6 +166,7 @@ void gap_fill_from(struct gap_tracker *tracker, const struct gtid_set *set, int6
 void gap_skip_to(struct gap_tracker *tracker, struct sequence *sequence, uint64_t number);
 /* Forgets all above this number. */
 void gap_rewind(struct gap_tracker *tracker, struct sequence *sequence, uint64_t number);
+/* MariaDB: the domain was deleted, so a lower number begins it anew. */
 void gap_retire(struct sequence *sequence);
 /* Turns the sequence's holes, now and later, into findings. */
 void gap_mark_group(struct gap_tracker *tracker, struct sequence *sequence, int64_t now_ms);
@@ -186,8 +187,9 @@ typedef enum gap_note gap_judge_fn(void *arg, const struct gap *gap);
 /* Expires the gaps that were detected at or before that time. */
 void gap_expire_due(struct gap_tracker *tracker, int64_t detected_by_ms, gap_judge_fn *judge,
                     void *arg, int64_t now_ms);
-/* Asks again about the expired gaps on which the primary's last word is still to come. */
+/* Whether there are expired gaps on which the primary's last word is still to come. */
 bool gap_awaits_verdicts(const struct gap_tracker *tracker);
+/* Asks again about those. */
 void gap_judge_again(struct gap_tracker *tracker, gap_judge_fn *judge, void *arg);
 
 /* For a young or open gap. Pointers to other gaps do not survive it. */

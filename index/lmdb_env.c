@@ -68,8 +68,7 @@ static int begin_txn(MDB_env *env, unsigned flags, MDB_txn **txn)
 
 /* Opening */
 
-/* Under another name first, so that an empty or partial file is always damage, never a new start.
- */
+/* Under another name first, so that an empty or partial file always means damage. */
 static bool create_file(const char *folder, struct error *err)
 {
     char *path = xasprintf("%s/" DATA_FILE, folder);

@@ -114,8 +114,7 @@ static bool has_intact_header(int fd)
     return true;
 }
 
-/* Without checksums nothing proves an event right, so there the header has to vouch for the file.
- */
+/* Without checksums nothing proves an event right, and the header has to vouch for the file. */
 static bool has_intact_event(int fd, uint64_t offset, bool has_checksums)
 {
     struct log_reader reader = log_reader_at(fd, "", true, offset, UINT64_MAX);

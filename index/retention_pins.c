@@ -120,10 +120,7 @@ static bool needs_file(const struct pin *pin, const struct binlog_file *file)
     const struct binlog_file *next = timeline_file_after(file->timeline, file->number);
     if (next)
         return next->has_bad_header || !history_is_passed(pin->position, next->header.opening);
-    struct gtid_set *reach = timeline_reach(file->timeline);
-    bool is_needed = !history_is_passed(pin->position, reach);
-    gtid_set_free(reach);
-    return is_needed;
+    return !timeline_is_passed(file->timeline, pin->position);
 }
 
 struct binlog_file *pin_first_file(const struct pins *pins, const struct pin *pin)

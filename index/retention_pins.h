@@ -30,8 +30,7 @@ struct binlog_file *pin_first_file(const struct pins *pins, const struct pin *pi
 /* A pin that holds the store's oldest file, or NULL. */
 const struct pin *pins_holder_of_oldest(const struct pins *pins);
 
-/* Both take effect at once, and call `done` when that is durable. On failure they do not call it.
- */
+/* Both take effect at once and call `done` when that is durable, unless they return false. */
 MUST_CHECK bool pins_create(struct pins *pins, const char *name, const char *position,
                             uint64_t lifetime_ms, done_fn *done, void *arg, struct error *err);
 MUST_CHECK bool pins_delete(struct pins *pins, const char *name, done_fn *done, void *arg,

@@ -1,8 +1,8 @@
 /*
  * Durable state that the binlogs cannot give back: timelines, the chosen primary, pins, gaps and
  * diffs. Keys are short texts, "<area>/<name>". Every value carries a checksum, and state_open
- * checks them all, so later reads cannot fail. Commits are synced, on a thread of their own, and
- * complete in the order in which they were made.
+ * checks them all; a later read that meets new damage logs it and finds nothing. Commits are
+ * synced, on a thread of their own, and complete in the order in which they were made.
  */
 #pragma once
 

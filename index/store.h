@@ -49,11 +49,11 @@ uint64_t store_last_txn_start(const struct store *store);
 /* The time of the newest event, in seconds since 1970. */
 uint32_t store_last_event_time(const struct store *store);
 
-/* All that the relay has passed, as @@gtid_executed. Borrowed until the next append. */
+/* These two give NULL while nothing is stored. */
+/* All that the relay has passed, as @@gtid_executed. Borrowed until the store next changes. */
 const struct gtid_set *store_executed(const struct store *store);
 /* What lies before the oldest file or outside the files, as @@gtid_purged. The caller frees it. */
 MUST_CHECK struct gtid_set *store_purged(const struct store *store);
-/* Both are NULL while nothing is stored. */
 
 struct store_stats {
     uint64_t appended_bytes, appended_txns; /* since the start of the process */
@@ -99,7 +99,7 @@ MUST_CHECK bool store_append(struct store *store, const uint8_t *bytes, size_t s
                              struct error *err);
 /* The offset in the newest file at which the next appended byte goes. */
 uint64_t store_received(const struct store *store);
-/* Drops an unfinished transaction. */
+/* Drops an unfinished transaction. It blocks while the kernel frees those bytes. */
 void store_rollback(struct store *store);
 /* Has all that is written synced at once. Otherwise that happens within a second. */
 void store_sync(struct store *store);

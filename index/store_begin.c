@@ -87,36 +87,37 @@ bool beginning_recover(const char *binlog_folder, struct state *state, struct er
     return ok;
 }
 
-/* A later forced switch narrows what an earlier one kept. */
+/* NULL if the timeline loses nothing more. A later forced switch narrows what an earlier kept. */
 static struct gtid_set *kept_after(const struct timeline *timeline, const struct gtid_set *kept)
 {
-    struct gtid_set *reach = timeline_reach(timeline);
-    bool loses_more = !gtid_set_covers(kept, reach);
-    struct timeline narrowed = *timeline;
-    narrowed.state = reach;
-    narrowed.kept = gtid_set_copy(kept);
-    struct gtid_set *result = NULL;
-    if (loses_more)
-        result = timeline->kept ? timeline_reach(&narrowed) : gtid_set_copy(kept);
-    gtid_set_free(narrowed.kept);
+    struct gtid_set *reach = timeline_reach(timeline), *result = NULL;
+    if (!gtid_set_covers(kept, reach))
+        result = timeline->kept ? history_narrowed(reach, kept) : gtid_set_copy(kept);
     gtid_set_free(reach);
     return result;
 }
 
-/* Puts each changed timeline into the batch, or without one changes the timelines themselves. */
-static void apply_kept(struct store *store, const struct gtid_set *kept, struct state_batch *batch)
+/* The timelines themselves change only once this batch is committed. */
+static void record_kept(struct store *store, const struct gtid_set *kept, struct state_batch *batch)
 {
-    for (uint32_t number = 1; kept && number <= store_timeline_count(store); number++) {
-        struct timeline *timeline = store_timeline(store, number);
-        struct timeline changed = *timeline;
-        changed.kept = kept_after(timeline, kept);
-        if (!changed.kept)
-            continue;
-        if (batch)
+    for (uint32_t number = 1; number <= store_timeline_count(store); number++) {
+        struct timeline changed = *store_timeline(store, number);
+        changed.kept = kept_after(&changed, kept);
+        if (changed.kept)
             record_put_timeline(batch, &changed);
-        gtid_set_free(batch ? changed.kept : timeline->kept);
-        if (!batch)
-            timeline->kept = changed.kept;
+        gtid_set_free(changed.kept);
+    }
+}
+
+static void apply_kept(struct store *store, const struct gtid_set *kept)
+{
+    for (uint32_t number = 1; number <= store_timeline_count(store); number++) {
+        struct timeline *timeline = store_timeline(store, number);
+        struct gtid_set *narrowed = kept_after(timeline, kept);
+        if (narrowed) {
+            gtid_set_free(timeline->kept);
+            timeline->kept = narrowed;
+        }
     }
 }
 
@@ -129,8 +130,9 @@ static void install(struct beginning *next)
         record_put_file_size(batch, store->file);
         state_commit(store->state, batch, NULL, NULL);
     }
+    if (next->kept)
+        apply_kept(store, next->kept);
     if (next->timeline) {
-        apply_kept(store, next->kept, NULL);
         catalogue_add(&store->catalogue, next->timeline);
         next->timeline = NULL;
     }
@@ -156,8 +158,7 @@ static void finish(void *arg)
 
     if (next->fd >= 0)
         close(next->fd);
-    if (next->batch)
-        state_batch_free(next->batch);
+    state_batch_free(next->batch);
     timeline_free(next->timeline);
     gtid_set_free(next->kept);
     gtid_set_free(next->header.opening);
@@ -204,7 +205,8 @@ static void on_created(void *arg)
     next->batch = NULL;
     if (store->file)
         syncer_put_checkpoint(store, batch);
-    apply_kept(store, next->kept, batch);
+    if (next->kept)
+        record_kept(store, next->kept, batch);
     record_put_timeline(batch, next->timeline);
     state_commit(store->state, batch, on_committed, next);
 }
@@ -296,7 +298,6 @@ void store_begin_timeline(struct store *store, const struct timeline_start *star
                           struct file_start file, done_fn *done, void *arg)
 {
     struct timeline *timeline = timeline_new(store->folder, store_timeline_count(store) + 1);
-    timeline->nonce = timeline_new_nonce();
     timeline->origin = start->origin;
     timeline->base = start->base ? gtid_set_copy(start->base) : gtid_set_new(start->origin.flavour);
     timeline->hole = start->hole ? gtid_set_copy(start->hole) : NULL;

@@ -59,6 +59,7 @@ void store_take_file(struct store *store, struct binlog_file *file, int fd, stru
 void store_derive_executed(struct store *store);
 
 /* store_append.c */
+/* Cuts the file to `received`, if a rollback has asked for that and not yet succeeded. */
 MUST_CHECK bool store_trim(struct store *store, struct error *err);
 
 /* store_sync.c */

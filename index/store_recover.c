@@ -7,7 +7,6 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static bool copy_from(const struct binlog_file *file, int to, const char *to_path,

@@ -1,3 +1,4 @@
+/* Timelines and their files: finding, adding and removing them, and how long each lives. */
 #include "index/timeline.h"
 
 #include "common/mem.h"
@@ -6,6 +7,7 @@
 #include <assert.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <openssl/rand.h>
 #include <unistd.h>
 
 static int compare_numbers(uint64_t a, uint64_t b)
@@ -62,70 +64,6 @@ struct binlog_file *timeline_last_file(const struct timeline *timeline)
     return timeline->file_count ? timeline->files[timeline->file_count - 1] : NULL;
 }
 
-void history_add_missing(struct gtid_set *history, const struct gtid_set *other)
-{
-    struct gtid_set *missing = gtid_set_missing(history, other);
-    if (!gtid_set_is_empty(missing))
-        gtid_set_unite(history, missing);
-    gtid_set_free(missing);
-}
-
-/*
- * A MariaDB replica starts right after its own GTID. If another server has written to that domain
- * since, even with a lower number, the place lies further back than the numbers say.
- */
-static bool is_overtaken(const struct gtid_set *position, const struct gtid_set *state)
-{
-    struct gtid_range own, seen;
-    for (struct gtid_cursor cursor = {0}; gtid_set_next(position, &cursor, &own);) {
-        if (own.is_newest &&
-            gtid_set_find_server(state, own.gtid.domain, own.gtid.server_id, &seen) &&
-            seen.gtid.number == own.gtid.number && !seen.is_newest)
-            return true;
-    }
-    return false;
-}
-
-bool history_is_passed(const struct gtid_set *position, const struct gtid_set *state)
-{
-    enum flavour flavour = gtid_set_flavour(position);
-    if (flavour != gtid_set_flavour(state))
-        return true; /* a pin that was made before the first contact */
-    return gtid_position_covers(position, state) &&
-           !(flavour == FLAVOUR_MARIADB && is_overtaken(position, state));
-}
-
-/* A MariaDB entry that went past `kept` falls back to it. Subtraction alone would drop it. */
-static void restore_kept_entries(struct gtid_set *common, const struct gtid_set *lost,
-                                 const struct gtid_set *kept)
-{
-    struct gtid_set *entry = gtid_set_new(FLAVOUR_MARIADB);
-    struct gtid_range range, kept_range;
-    for (struct gtid_cursor cursor = {0}; gtid_set_next(lost, &cursor, &range);) {
-        if (!gtid_set_find_server(kept, range.gtid.domain, range.gtid.server_id, &kept_range))
-            continue;
-        gtid_set_clear(entry);
-        gtid_set_add(entry, &kept_range.gtid);
-        gtid_set_unite(common, entry);
-    }
-    gtid_set_free(entry);
-}
-
-struct gtid_set *timeline_reach(const struct timeline *timeline)
-{
-    struct gtid_set *all = gtid_set_copy(timeline->state);
-    history_add_missing(all, timeline->base);
-    if (!timeline->kept)
-        return all;
-    struct gtid_set *lost = gtid_set_missing(timeline->kept, all);
-    struct gtid_set *common = gtid_set_missing(lost, all);
-    if (timeline->origin.flavour == FLAVOUR_MARIADB)
-        restore_kept_entries(common, lost, timeline->kept);
-    gtid_set_free(lost);
-    gtid_set_free(all);
-    return common;
-}
-
 static void free_file_if_unused(struct binlog_file *file)
 {
     if (!file->is_purged || file->holders)
@@ -158,6 +96,8 @@ struct timeline *timeline_new(const char *binlog_folder, uint32_t number)
     struct timeline *timeline = xcalloc(1, sizeof *timeline);
     timeline->number = number;
     timeline->folder = xasprintf("%s/%" PRIu32, binlog_folder, number);
+    if (RAND_bytes((unsigned char *)&timeline->nonce, sizeof timeline->nonce) != 1)
+        abort();
     return timeline;
 }
 

@@ -1,7 +1,8 @@
 /*
  * The catalogue of what is stored: timelines, and the files of each. Everyone on the loop may read
- * these structs; only the store changes them. A timeline lives as long as the store, also once
- * its files are purged. A file lives until it is purged and its last holder has let go.
+ * these structs. Only the store changes them, apart from `stumbled_at` and a repaired header. A
+ * timeline lives as long as the store, also once its files are purged. A file lives until it is
+ * purged and its last holder has let go.
  */
 #pragma once
 
@@ -78,11 +79,16 @@ struct binlog_file *timeline_file_after(const struct timeline *timeline, uint32_
 
 /* What a server that has applied the timeline to its end, or to its loss, has. To be freed. */
 MUST_CHECK struct gtid_set *timeline_reach(const struct timeline *timeline);
-/* Adds to `history` only what it lacks, so that a MariaDB state keeps its order otherwise. */
-void history_add_missing(struct gtid_set *history, const struct gtid_set *other);
+/* Whether a replica at `position` needs nothing of the timeline. */
+bool timeline_is_passed(const struct timeline *timeline, const struct gtid_set *position);
 
 /* Whether a replica at `position` needs nothing of the log that led to `state`. */
 bool history_is_passed(const struct gtid_set *position, const struct gtid_set *state);
+/* Adds to `history` only what it lacks, so that a MariaDB state keeps its order otherwise. */
+void history_add_missing(struct gtid_set *history, const struct gtid_set *other);
+/* What is left of `history` after a forced switch to a primary that had `kept`. To be freed. */
+MUST_CHECK struct gtid_set *history_narrowed(const struct gtid_set *history,
+                                             const struct gtid_set *kept);
 
 /* Keeps the struct alive and `fd` open, also across a purge. A worker may use the fd meanwhile. */
 MUST_CHECK bool binlog_file_hold(struct binlog_file *file, struct error *err);
@@ -94,9 +100,12 @@ static inline struct log_position binlog_file_position(const struct binlog_file 
     return (struct log_position){file->timeline->number, file->number, offset};
 }
 
-/* For the store and the catalogue. A file is added with its header, which it then owns. */
+/* For the store and the catalogue */
+
+/* It has a new nonce, and no sets yet. */
 MUST_CHECK struct timeline *timeline_new(const char *binlog_folder, uint32_t number);
 void timeline_free(struct timeline *timeline);
+/* The file then owns the header's opening set. */
 struct binlog_file *timeline_add_file(struct timeline *timeline, const char *name, uint32_t number,
                                       struct binlog_header header);
 void timeline_remove_first_file(struct timeline *timeline);

@@ -99,8 +99,7 @@ static bool check_end(const struct verifier *verifier, const struct binlog_file 
                 file->size);
 }
 
-/* FLUSH BINARY LOGS DELETE_DOMAIN_ID makes a MariaDB primary forget a domain, but only a whole one.
- */
+/* FLUSH BINARY LOGS DELETE_DOMAIN_ID makes MariaDB forget a domain, but only a whole one. */
 static bool are_deleted_domains(const struct gtid_set *forgotten, const struct gtid_set *opening)
 {
     struct gtid_range range, other;

@@ -259,6 +259,32 @@ static void what_a_forced_switch_loses_stays_lost(void **state)
     gtid_set_free(kept);
 }
 
+static void force_switch(struct world *world, uint64_t last_kept)
+{
+    struct gtid last = maker_gtid(world->maker.flavour, 0, 1, last_kept);
+    struct gtid_set *kept = gtid_set_new(world->maker.flavour);
+    gtid_set_add_range(kept, &last, 1);
+    gtid_set_clear(world->maker.state);
+    next_file(world, "bin.000001",
+              &(struct timeline_start){.origin.flavour = world->maker.flavour, .kept = kept});
+    gtid_set_free(kept);
+}
+
+static void a_second_forced_switch_only_narrows_what_is_kept(void **state)
+{
+    struct world *world = *state;
+    for (int i = 0; i < 4; i++)
+        make_txn(world, 3);
+    force_switch(world, 2);
+    force_switch(world, 3);
+    assert_executed_up_to(world, 2);
+    force_switch(world, 1);
+    assert_executed_up_to(world, 1);
+    temp_store_close(&world->temp);
+    temp_store_open(&world->temp);
+    assert_executed_up_to(world, 1);
+}
+
 static void a_timeline_exists_once_it_has_a_record(void **state)
 {
     struct world *world = *state;
@@ -356,6 +382,7 @@ int main(void)
         ON_BOTH(a_cut_finished_file_keeps_its_size),
         ON_BOTH(a_missing_file_is_refused_and_a_purged_one_is_not),
         ON_BOTH(what_a_forced_switch_loses_stays_lost),
+        ON_BOTH(a_second_forced_switch_only_narrows_what_is_kept),
         ON_BOTH(a_timeline_exists_once_it_has_a_record),
         ON_BOTH(timelines_are_rebuilt_without_the_state),
         ON_BOTH(a_damaged_header_takes_the_flavour_of_the_other_files),
