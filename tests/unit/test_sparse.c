@@ -1,159 +1,20 @@
 /* The index gives the answers of a plain scan, whatever the log, the span and its own fate. */
 #include "common/disk.h"
-#include "common/mem.h"
 #include "index/locate.h"
 #include "index/verify.h"
-#include "tests/unit/support/temp_store.h"
+#include "tests/unit/support/indexed_log.h"
+#include "tests/unit/support/unit.h"
 
 #include <errno.h>
 #include <event2/event.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cmocka.h>
-
-#define SOURCES_MAX 40
 #define ROUNDS 7
-
-/* What was written, which is what a scan would find. */
-struct entry {
-    uint32_t file;
-    uint64_t start, end;
-    bool has_gtid;
-    struct gtid gtid;
-    uint32_t time;
-};
-
-struct world {
-    uint64_t random;
-    struct temp_store fixture;
-    struct binlog_maker maker;
-    struct sparse *index;
-    uint64_t span_size;
-    uint32_t source_count, file;
-    uint64_t numbers[SOURCES_MAX];
-    struct entry *entries;
-    size_t count, capacity;
-};
-
-static uint64_t below(struct world *world, uint64_t limit)
-{
-    world->random = world->random * 6364136223846793005U + 1442695040888963407U;
-    return (world->random >> 24) % limit;
-}
-
-static void open_index(struct world *world)
-{
-    struct error err;
-    char *folder = temp_store_path(&world->fixture, "index");
-    world->index = sparse_open(world->fixture.loop, folder, world->fixture.store,
-                               &world->fixture.lanes, world->span_size, &err);
-    assert_non_null(world->index);
-    free(folder);
-}
-
-static void shut_down(struct world *world)
-{
-    store_drain(world->fixture.store);
-    sparse_close(world->index);
-    temp_store_close(&world->fixture);
-}
-
-static void start_up(struct world *world)
-{
-    temp_store_open(&world->fixture);
-    open_index(world);
-}
-
-static void settle(struct world *world)
-{
-    while (sparse_status(world->index).uncovered_bytes)
-        event_base_loop(world->fixture.loop, EVLOOP_ONCE);
-    store_drain(world->fixture.store);
-    assert_string_equal(sparse_status(world->index).state, "ready");
-}
-
-static void begin_file(struct world *world)
-{
-    char name[32];
-    snprintf(name, sizeof name, "bin.%06" PRIu32, ++world->file);
-    maker_begin_file(&world->maker);
-    temp_store_begin(&world->fixture, &world->maker, name, NULL);
-}
-
-static void world_create(struct world *world, uint64_t seed, enum flavour flavour, uint64_t span)
-{
-    *world = (struct world){.random = seed, .maker = maker_new(flavour), .span_size = span};
-    world->source_count = below(world, 2) ? 1 + below(world, 3) : SOURCES_MAX;
-    temp_store_create(&world->fixture);
-    open_index(world);
-    begin_file(world);
-}
-
-static void world_destroy(struct world *world)
-{
-    sparse_close(world->index);
-    temp_store_destroy(&world->fixture);
-    maker_free(&world->maker);
-    free(world->entries);
-}
-
-/* Mostly the next number, sometimes after a hole, and on MariaDB sometimes an earlier one. */
-static struct gtid next_gtid(struct world *world)
-{
-    enum flavour flavour = world->maker.flavour;
-    uint32_t source = below(world, world->source_count);
-    uint64_t *number = &world->numbers[source];
-    *number += below(world, 20) ? 1 : 2 + below(world, 1000);
-    if (flavour == FLAVOUR_MARIADB && below(world, 60) == 0)
-        *number = 1 + below(world, *number);
-    return maker_gtid(flavour, source, below(world, 30) ? 1 : 2, *number);
-}
-
-static void write_log(struct world *world, size_t count)
-{
-    struct binlog_maker *maker = &world->maker;
-    for (size_t i = 0; i < count; i++) {
-        maker->time += below(world, 5);
-        maker->time -= below(world, 2); /* statements of long transactions carry older times */
-        struct entry entry = {.file = world->file, .start = maker->file.len, .time = maker->time};
-        entry.has_gtid = below(world, 100) != 0;
-        if (entry.has_gtid)
-            maker_add_txn(maker, entry.gtid = next_gtid(world),
-                          below(world, 200) ? below(world, 100) : below(world, 9000));
-        else
-            maker_add_lone(maker, EVENT_BINLOG_CHECKPOINT, 12);
-        entry.end = maker->file.len;
-        world->entries =
-            array_grow(world->entries, &world->capacity, world->count + 1, sizeof entry);
-        world->entries[world->count++] = entry;
-        if (below(world, 40) == 0) {
-            temp_store_catch_up(&world->fixture, maker);
-            event_base_loop(world->fixture.loop, EVLOOP_NONBLOCK);
-        }
-    }
-    temp_store_catch_up(&world->fixture, maker);
-}
-
-static struct binlog_file *file_of(const struct world *world, const struct entry *entry)
-{
-    return timeline_find_number(store_current(world->fixture.store), entry->file);
-}
-
-static const struct entry *any_stored_entry(struct world *world)
-{
-    for (;;) {
-        const struct entry *entry = &world->entries[below(world, world->count)];
-        if (file_of(world, entry))
-            return entry;
-    }
-}
 
 /* Lookups */
 
@@ -195,19 +56,19 @@ static const struct entry *scan_for(const struct world *world, const struct gtid
 {
     for (const struct entry *at = world->entries; at < world->entries + world->count; at++)
         if (at->has_gtid && (gtid ? gtid_equal(&at->gtid, gtid) : at->time >= time) &&
-            file_of(world, at))
+            world_file_of(world, at))
             return at;
     return NULL;
 }
 
 static void check_gtid_and_time(struct world *world)
 {
-    const struct entry *entry = any_stored_entry(world);
+    const struct entry *entry = world_any_entry(world);
     struct gtid gtid = entry->gtid;
-    gtid.number += below(world, 2);
+    gtid.number += random_below(&world->random, 2);
     struct answer by_gtid = {0}, by_time = {0};
     locate_gtid(world->index, &gtid, note_answer, &by_gtid);
-    uint32_t time = entry->time + below(world, 20);
+    uint32_t time = entry->time + random_below(&world->random, 20);
     locate_time(world->index, time, note_answer, &by_time);
     assert_located(world, &by_gtid, scan_for(world, &gtid, 0));
     assert_located(world, &by_time, scan_for(world, NULL, time));
@@ -223,8 +84,8 @@ static char *state_at(struct world *world, const struct binlog_file *file, uint6
 
 static void check_state(struct world *world)
 {
-    const struct entry *entry = any_stored_entry(world);
-    const struct binlog_file *file = file_of(world, entry);
+    const struct entry *entry = world_any_entry(world);
+    const struct binlog_file *file = world_file_of(world, entry);
     struct gtid_set *state = gtid_set_copy(file->header.opening);
     for (const struct entry *at = world->entries; at <= entry; at++)
         if (at->file == entry->file && at->has_gtid)
@@ -249,9 +110,9 @@ static bool is_had(void *position, const struct span *span)
 static struct gtid_set *any_position(struct world *world)
 {
     struct gtid_set *position = gtid_set_new(world->maker.flavour);
-    size_t count = below(world, world->count + 1);
+    size_t count = random_below(&world->random, world->count + 1);
     for (size_t i = 0; i < count; i++)
-        if (world->entries[i].has_gtid && below(world, 300))
+        if (world->entries[i].has_gtid && random_below(&world->random, 300))
             gtid_set_add(position, &world->entries[i].gtid);
     return position;
 }
@@ -301,7 +162,7 @@ static void check_answers(struct world *world)
 {
     for (int i = 0; i < 3; i++) {
         struct gtid_set *position = any_position(world);
-        check_jumps(world, file_of(world, any_stored_entry(world)), position);
+        check_jumps(world, world_file_of(world, world_any_entry(world)), position);
         gtid_set_free(position);
         check_state(world);
         check_gtid_and_time(world);
@@ -335,12 +196,12 @@ static void damage_index(struct world *world)
     struct stat status;
     assert_int_equal(fstat(fd, &status), 0);
     uint64_t size = (uint64_t)status.st_size;
-    if (below(world, 3) == 0) {
-        assert_int_equal(ftruncate(fd, (off_t)below(world, size + 1)), 0);
+    if (random_below(&world->random, 3) == 0) {
+        assert_int_equal(ftruncate(fd, (off_t)random_below(&world->random, size + 1)), 0);
     } else {
-        for (uint64_t count = 1 + below(world, 200); size && count; count--) {
-            uint8_t byte = (uint8_t)below(world, 256);
-            assert_int_equal(pwrite(fd, &byte, 1, (off_t)below(world, size)), 1);
+        for (uint64_t count = 1 + random_below(&world->random, 200); size && count; count--) {
+            uint8_t byte = (uint8_t)random_below(&world->random, 256);
+            assert_int_equal(pwrite(fd, &byte, 1, (off_t)random_below(&world->random, size)), 1);
         }
     }
     close(fd);
@@ -349,21 +210,21 @@ static void damage_index(struct world *world)
 
 static uint64_t any_span(struct world *world)
 {
-    return (uint64_t)1 << below(world, 14);
+    return (uint64_t)1 << random_below(&world->random, 14);
 }
 
 static void meet_fate(struct world *world)
 {
     struct store *store = world->fixture.store;
-    switch (below(world, 8)) {
+    switch (random_below(&world->random, 8)) {
     case 0:
-        shut_down(world);
-        start_up(world);
+        world_shut_down(world);
+        world_start_up(world);
         break;
     case 1:
-        shut_down(world);
+        world_shut_down(world);
         damage_index(world);
-        start_up(world);
+        world_start_up(world);
         break;
     case 2:
         sparse_rebuild(world->index);
@@ -376,10 +237,10 @@ static void meet_fate(struct world *world)
             store_purge_oldest(store, NULL, NULL);
         break;
     case 5:
-        settle(world);
+        world_settle(world);
         break;
     default:
-        begin_file(world);
+        world_begin_file(world);
     }
 }
 
@@ -392,10 +253,10 @@ static void run_property(enum flavour flavour)
         struct world world;
         world_create(&world, seed, flavour, (uint64_t)1 << seed * 2 % 14);
         for (int step = 0; step < 10; step++) {
-            write_log(&world, 1 + below(&world, 700));
+            world_write(&world, 1 + random_below(&world.random, 700));
             check_answers(&world);
             meet_fate(&world);
-            write_log(&world, 1);
+            world_write(&world, 1);
             check_answers(&world);
         }
         world_destroy(&world);
@@ -438,19 +299,19 @@ static void the_end_is_a_few_nodes_away_and_stays_so_after_a_restart(void **stat
     struct world world;
     unsigned tests;
     world_create(&world, 1, FLAVOUR_MYSQL, 1);
-    write_log(&world, 4095); /* the most open nodes that four levels can have */
+    world_write(&world, 4095); /* the most open nodes that four levels can have */
     assert_int_equal(jump_over_all(&world, 0, &tests).to, world.maker.file.len);
     assert_int_equal(tests, 4);
 
     uint64_t records = sparse_status(world.index).records;
     assert_int_equal(records, 4095 + 511 + 63 + 7);
-    shut_down(&world);
+    world_shut_down(&world);
     assert_int_equal(verify_stopped(&world), records);
-    start_up(&world);
+    world_start_up(&world);
     assert_int_equal(sparse_status(world.index).uncovered_bytes, 0);
     assert_int_equal(jump_over_all(&world, 0, &tests).to, world.maker.file.len);
     assert_int_equal(tests, 4);
-    write_log(&world, 1);
+    world_write(&world, 1);
     assert_int_equal(jump_over_all(&world, 0, &tests).to, world.maker.file.len);
     assert_int_equal(tests, 1);
     assert_int_equal(sparse_status(world.index).fallback_scans, 0);
@@ -462,7 +323,7 @@ static void inside_a_leaf_it_names_the_leafs_end(void **state UNUSED)
     struct world world;
     unsigned tests;
     world_create(&world, 2, FLAVOUR_MARIADB, 20000);
-    write_log(&world, 1000);
+    world_write(&world, 1000);
     const struct entry *last = world.entries;
     while (last->end - world.entries[0].start < world.span_size)
         last++;
@@ -477,7 +338,7 @@ static void a_reader_scans_only_the_leaves_that_it_needs(void **state UNUSED)
 {
     struct world world;
     world_create(&world, 3, FLAVOUR_MYSQL, 1);
-    write_log(&world, 3000);
+    world_write(&world, 3000);
     struct gtid_set *position = any_position(&world);
     uint64_t needed = 0;
     for (const struct entry *at = world.entries; at < world.entries + world.count; at++)
@@ -493,15 +354,15 @@ static void damage_under_a_running_index_changes_no_answer(void **state UNUSED)
     for (uint64_t seed = 1; seed <= 6; seed++) {
         struct world world;
         world_create(&world, seed, FLAVOUR_MARIADB, 256);
-        write_log(&world, 2000);
-        begin_file(&world);
-        settle(&world);
+        world_write(&world, 2000);
+        world_begin_file(&world);
+        world_settle(&world);
         char *path = temp_store_path(&world.fixture, "index/data.mdb");
         assert_int_equal(truncate(path, (off_t)(seed - 1) * 4096), 0);
         free(path);
         check_answers(&world);
         assert_int_not_equal(sparse_status(world.index).fallback_scans, 0);
-        settle(&world);
+        world_settle(&world);
         check_answers(&world);
         world_destroy(&world);
     }
@@ -510,7 +371,7 @@ static void damage_under_a_running_index_changes_no_answer(void **state UNUSED)
 /* Writes a log, and then changes its last event behind the index's back, with a right checksum. */
 static void write_and_alter(struct world *world)
 {
-    write_log(world, 100);
+    world_write(world, 100);
     maker_add_lone(&world->maker, EVENT_STOP, 0);
     temp_store_catch_up(&world->fixture, &world->maker);
 
@@ -535,8 +396,8 @@ static void verify_finds_a_record_of_other_bytes(void **state UNUSED)
     struct world world;
     world_create(&world, 4, FLAVOUR_MYSQL, 256);
     write_and_alter(&world);
-    begin_file(&world);
-    shut_down(&world);
+    world_begin_file(&world);
+    world_shut_down(&world);
 
     struct error err;
     struct buf text = {0};
@@ -546,7 +407,7 @@ static void verify_finds_a_record_of_other_bytes(void **state UNUSED)
     assert_int_equal(totals.damages, 1);
     assert_non_null(strstr(buf_text(&text), "does not match the log"));
     buf_free(&text);
-    start_up(&world);
+    world_start_up(&world);
     world_destroy(&world);
 }
 
@@ -558,7 +419,7 @@ static void a_record_of_other_bytes_is_caught_at_the_landing_place(void **state 
     write_and_alter(&world);
     assert_int_equal(jump_over_all(&world, 0, &tests).to, world.entries[0].start);
     assert_string_equal(sparse_status(world.index).state, "building");
-    settle(&world);
+    world_settle(&world);
     assert_int_equal(jump_over_all(&world, 0, &tests).to, world.maker.file.len);
     assert_int_equal(sparse_status(world.index).fallback_scans, 1);
     world_destroy(&world);
@@ -569,13 +430,13 @@ static void an_index_that_cannot_be_saved_stays_bounded_and_recovers(void **stat
     struct world world;
     struct error err;
     world_create(&world, 5, FLAVOUR_MARIADB, 1);
-    settle(&world);
+    world_settle(&world);
     char *folder = temp_store_path(&world.fixture, "index");
     char *away = temp_store_path(&world.fixture, "away");
     assert_int_equal(rename(folder, away), 0);
     assert_true(disk_replace(folder, "", 0, &err));
     sparse_rebuild(world.index);
-    write_log(&world, 20000);
+    world_write(&world, 20000);
     store_drain(world.fixture.store);
 
     struct sparse_status status = sparse_status(world.index);
@@ -585,7 +446,7 @@ static void an_index_that_cannot_be_saved_stays_bounded_and_recovers(void **stat
     check_answers(&world);
 
     assert_int_equal(unlink(folder), 0);
-    settle(&world);
+    world_settle(&world);
     assert_in_range(sparse_status(world.index).records, 20000, 23000);
     free(away);
     free(folder);
@@ -597,18 +458,18 @@ static void records_follow_a_purge_also_one_that_the_index_missed(void **state U
     struct world world;
     world_create(&world, 6, FLAVOUR_MYSQL, 1);
     for (int i = 0; i < 3; i++) {
-        write_log(&world, 64);
-        begin_file(&world);
+        world_write(&world, 64);
+        world_begin_file(&world);
     }
     const uint64_t per_file = 64 + 8 + 1;
     store_purge_oldest(world.fixture.store, NULL, NULL);
-    settle(&world);
+    world_settle(&world);
     assert_int_equal(sparse_status(world.index).records, 2 * per_file);
 
     sparse_close(world.index);
     store_purge_oldest(world.fixture.store, NULL, NULL);
-    open_index(&world);
-    settle(&world);
+    world_open_index(&world);
+    world_settle(&world);
     assert_int_equal(sparse_status(world.index).records, per_file);
     world_destroy(&world);
 }
@@ -626,12 +487,12 @@ static void records_follow_a_file_that_is_cut_back(void **state UNUSED)
 {
     struct world world;
     world_create(&world, 8, FLAVOUR_MARIADB, 512);
-    write_log(&world, 300);
-    settle(&world);
+    world_write(&world, 300);
+    world_settle(&world);
     size_t durable_count = world.count, durable_size = world.maker.file.len;
 
     for (int i = 0; i < 3000; i++)
-        maker_add_txn(&world.maker, next_gtid(&world), 50);
+        maker_add_txn(&world.maker, world_next_gtid(&world), 50);
     fails_next_sync = true;
     temp_store_catch_up(&world.fixture, &world.maker);
     store_sync(world.fixture.store);
@@ -639,13 +500,13 @@ static void records_follow_a_file_that_is_cut_back(void **state UNUSED)
         event_base_loop(world.fixture.loop, EVLOOP_ONCE);
 
     world.maker.file.len = durable_size;
-    write_log(&world, durable_count);
-    settle(&world);
+    world_write(&world, durable_count);
+    world_settle(&world);
     check_answers(&world);
     assert_int_equal(sparse_status(world.index).fallback_scans, 0);
-    shut_down(&world);
+    world_shut_down(&world);
     assert_in_range(verify_stopped(&world), 100, 400);
-    start_up(&world);
+    world_start_up(&world);
     world_destroy(&world);
 }
 
@@ -653,10 +514,10 @@ static void the_edges_of_a_file_answer_as_the_server_does(void **state UNUSED)
 {
     struct world world;
     world_create(&world, 7, FLAVOUR_MARIADB, 256);
-    write_log(&world, 10);
+    world_write(&world, 10);
     char *opening = gtid_set_format_state(world.maker.state);
-    begin_file(&world);
-    write_log(&world, 10);
+    world_begin_file(&world);
+    world_write(&world, 10);
     const struct binlog_file *file = store_newest_file(world.fixture.store);
     const uint64_t valid[] = {0, 4, 4 + file->header.format_size, file->header.end};
     for (size_t i = 0; i < ARRAY_LEN(valid); i++) {
