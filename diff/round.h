@@ -1,4 +1,7 @@
-/* Decides suspects, by reading them at the same point in the log on both sides. */
+/*
+ * Gives all of a chunk's suspects a verdict, batch by batch. A trial that proves nothing is
+ * repeated once both sides have caught up. After several, what is left of the batch is unverified.
+ */
 #pragma once
 
 #include "diff/pace.h"
@@ -14,7 +17,7 @@ MUST_CHECK struct round *round_new(struct link *link, struct pace *pace,
 void round_free(struct round *round);
 
 /*
- * Gives every suspect a verdict. `read_ms` is how long one read of them will take at most. Both
- * servers must be idle. `done` may be called from inside.
+ * `read_ms` is how long one read of the suspects will take at most. Both servers must be idle.
+ * `done` may be called from inside.
  */
 void round_decide(struct round *round, uint64_t read_ms, step_fn *done, void *arg);

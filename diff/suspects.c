@@ -111,7 +111,7 @@ static void halve_batch(struct suspects *suspects)
     suspects->end = suspects->first + (suspects->end - suspects->first + 1) / 2;
 }
 
-void suspects_begin_try(struct suspects *suspects)
+void suspects_begin_trial(struct suspects *suspects)
 {
     if (suspects->is_overfull)
         halve_batch(suspects);
