@@ -20,11 +20,6 @@ struct diff_engine {
     int64_t ticked_at_ms;
 };
 
-static bool is_unfinished(const struct diff_job *job)
-{
-    return job->state == DIFF_PENDING || job->state == DIFF_STARTED;
-}
-
 static void save(struct diff_engine *engine, const struct diff_job *job, done_fn *done, void *arg)
 {
     struct state_batch *batch = state_batch_new();
@@ -63,11 +58,6 @@ const struct diff_job *diff_last_completed(const struct diff_engine *engine,
     return last;
 }
 
-static bool differs(const struct diff_table *table)
-{
-    return table->differs_in_shape || diff_rows_differing(&table->counts) > 0;
-}
-
 /* A table that a job's patterns select and that it did not find has been dropped. */
 static bool acquits(const struct diff_job *job, const struct diff_table *accused)
 {
@@ -75,8 +65,7 @@ static bool acquits(const struct diff_job *job, const struct diff_table *accused
         bsearch(accused, job->tables, job->table_count, sizeof *table, diff_compare_tables);
     if (!table)
         return diff_includes_table(&job->options, accused->database, accused->name);
-    return table->state == DIFF_COMPLETED && !table->is_cut_short && !differs(table) &&
-           table->counts.rows[VERDICT_UNVERIFIED] == 0;
+    return diff_table_is_verified(table) && !diff_table_differs(table);
 }
 
 static bool has_completed_on(const struct diff_job *job, const struct address *target)
@@ -99,7 +88,7 @@ const struct diff_job *diff_open_mismatch(const struct diff_engine *engine,
     const struct diff_job *job = TAILQ_LAST(&engine->jobs, diff_jobs);
     for (; job; job = TAILQ_PREV(job, diff_jobs, link)) {
         for (size_t i = 0; i < job->table_count && has_completed_on(job, target); i++) {
-            if (differs(&job->tables[i]) && !is_acquitted_later(job, &job->tables[i]))
+            if (diff_table_differs(&job->tables[i]) && !is_acquitted_later(job, &job->tables[i]))
                 return job;
         }
     }
@@ -113,7 +102,7 @@ static void trim_history(struct diff_engine *engine, const struct diff_job *just
     struct state_batch *batch = state_batch_new();
     for (struct diff_job *job = TAILQ_LAST(&engine->jobs, diff_jobs), *older; job; job = older) {
         older = TAILQ_PREV(job, diff_jobs, link);
-        if (!is_unfinished(job) && ++kept > most && job != just_ended &&
+        if (!diff_job_is_unfinished(job) && ++kept > most && job != just_ended &&
             job != diff_last_completed(engine, &job->target, false) &&
             job != diff_last_completed(engine, &job->target, true) &&
             job != diff_open_mismatch(engine, &job->target))
@@ -176,7 +165,7 @@ struct diff_job *diff_create(struct diff_engine *engine, struct diff_request *re
 {
     size_t unfinished = 0;
     for (struct diff_job *job = TAILQ_FIRST(&engine->jobs); job; job = TAILQ_NEXT(job, link))
-        unfinished += is_unfinished(job);
+        unfinished += diff_job_is_unfinished(job);
     if (unfinished >= UNFINISHED_MAX) {
         diff_options_free(&request->options);
         error_set(err, 0, "%d diffs are waiting already; stop or delete some", UNFINISHED_MAX);
@@ -198,7 +187,7 @@ struct diff_job *diff_create(struct diff_engine *engine, struct diff_request *re
 bool diff_stop(struct diff_engine *engine, struct diff_job *job, done_fn *done, void *arg,
                struct error *err)
 {
-    if (!is_unfinished(job))
+    if (!diff_job_is_unfinished(job))
         return fail(err, "diff %" PRIu64 " is not running: its state is %s", job->id,
                     diff_state_name(job->state));
     diff_log(job, "stopped");
@@ -263,7 +252,7 @@ struct diff_engine *diff_engine_new(const struct diff_host *host)
     engine->next_id = diff_load_jobs(host->state, &engine->jobs);
     for (struct diff_job *job = TAILQ_FIRST(&engine->jobs); job; job = TAILQ_NEXT(job, link)) {
         job->has_connected = job->state == DIFF_STARTED; /* its servers may be restarting too */
-        job->state = is_unfinished(job) ? DIFF_PENDING : job->state;
+        job->state = diff_job_is_unfinished(job) ? DIFF_PENDING : job->state;
     }
     engine->tick = must_exist(evtimer_new(host->loop, on_tick, engine));
     engine->ticked_at_ms = wall_ms();

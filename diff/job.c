@@ -152,8 +152,7 @@ static void next_table(void *arg)
     walk_free(runner->walk);
     runner->walk = NULL;
     struct diff_table *table;
-    while ((table = current_table(runner)) &&
-           (table->state == DIFF_COMPLETED || table->state == DIFF_ERROR)) {
+    while ((table = current_table(runner)) && diff_table_is_finished(table)) {
         runner->next_table++;
         runner->table_faults = 0;
     }

@@ -35,6 +35,27 @@ uint64_t diff_rows_compared(const struct diff_counts *counts)
            counts->rows[VERDICT_UNVERIFIED];
 }
 
+bool diff_job_is_unfinished(const struct diff_job *job)
+{
+    return job->state == DIFF_PENDING || job->state == DIFF_STARTED;
+}
+
+bool diff_table_is_finished(const struct diff_table *table)
+{
+    return table->state == DIFF_COMPLETED || table->state == DIFF_ERROR;
+}
+
+bool diff_table_differs(const struct diff_table *table)
+{
+    return table->differs_in_shape || diff_rows_differing(&table->counts) > 0;
+}
+
+bool diff_table_is_verified(const struct diff_table *table)
+{
+    return table->state == DIFF_COMPLETED && !table->is_cut_short &&
+           table->counts.rows[VERDICT_UNVERIFIED] == 0;
+}
+
 void diff_table_free(struct diff_table *table)
 {
     free(table->database);
@@ -100,7 +121,7 @@ static void add_counts(struct diff_counts *sum, const struct diff_counts *counts
 
 static uint64_t rows_left(const struct diff_job *job, const struct diff_table *table)
 {
-    if (table->state == DIFF_COMPLETED || table->state == DIFF_ERROR)
+    if (diff_table_is_finished(table))
         return 0;
     uint64_t expected = table->estimate, done = diff_rows_compared(&table->counts);
     if (job->options.row_limit)
@@ -116,12 +137,10 @@ struct diff_summary diff_summarise(const struct diff_job *job)
         const struct diff_table *table = &job->tables[i];
         add_counts(&summary.counts, &table->counts);
         left += (double)rows_left(job, table);
-        summary.has_mismatch |= table->differs_in_shape;
+        summary.has_mismatch |= diff_table_differs(table);
         summary.failed_tables += table->state == DIFF_ERROR && !table->differs_in_shape;
-        summary.is_verified &= table->state == DIFF_COMPLETED && !table->is_cut_short;
+        summary.is_verified &= diff_table_is_verified(table);
     }
-    summary.has_mismatch |= diff_rows_differing(&summary.counts) > 0;
-    summary.is_verified &= summary.counts.rows[VERDICT_UNVERIFIED] == 0;
 
     uint64_t done = diff_rows_compared(&summary.counts);
     if (job->state == DIFF_COMPLETED)

@@ -88,6 +88,14 @@ struct diff_job {
 };
 TAILQ_HEAD(diff_jobs, diff_job);
 
+/* Pending or started. */
+bool diff_job_is_unfinished(const struct diff_job *job);
+/* Completed or in error, so that no run of its job reads it again. */
+bool diff_table_is_finished(const struct diff_table *table);
+bool diff_table_differs(const struct diff_table *table);
+/* Compared to its end, with a verdict on every row. */
+bool diff_table_is_verified(const struct diff_table *table);
+
 void diff_job_free(struct diff_job *job);
 void diff_table_free(struct diff_table *table);
 /* The order of a job's tables, for qsort and bsearch. */
@@ -107,7 +115,7 @@ struct diff_summary {
 };
 struct diff_summary diff_summarise(const struct diff_job *job);
 
-/* These add to a batch. */
+/* The durable form, in saved.c. These add to a batch. */
 void diff_put_job(struct state_batch *batch, const struct diff_job *job);
 void diff_put_table(struct state_batch *batch, const struct diff_job *job,
                     const struct diff_table *table);

@@ -1,7 +1,6 @@
-/* Changes as little as it can, so that a repair does not undo what was replicated since the diff.
- */
+#include "diff/repair.h"
+
 #include "diff/query.h"
-#include "diff/tally.h"
 
 #include <inttypes.h>
 
@@ -23,7 +22,7 @@ static bool put_insert(struct buf *sql, const struct shape *shape, const struct 
     for (size_t i = 0; i < shape->column_count; i++) {
         const struct column *column = &shape->columns[i];
         struct slice field = row_next_field(&row);
-        if (column->is_generated || (shape->is_multiset && i < MULTISET_COLUMNS))
+        if (column->is_generated || i < shape_first_real_column(shape))
             continue;
         is_known = is_known && !field_is_digest(column, field);
         buf_put_text(sql, values.len ? ", " : "");

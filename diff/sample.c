@@ -1,8 +1,9 @@
+#include "diff/sample.h"
+
 #include "common/mem.h"
 #include "common/utf8.h"
 #include "diff/json.h"
 #include "diff/query.h"
-#include "diff/tally.h"
 
 #define SHOWN_MAX 128
 #define QUERY_MAX (16 * KIB)
@@ -104,7 +105,7 @@ static json_t *show_query(const struct shape *shape, struct slice key)
 {
     struct buf sql = {0};
     buf_put_text(&sql, key_has_time(shape) ? "SET time_zone = '+00:00'; SELECT " : "SELECT ");
-    size_t first = shape->is_multiset ? MULTISET_COLUMNS : 0;
+    size_t first = shape_first_real_column(shape);
     for (size_t i = first; i < shape->column_count; i++) {
         buf_put_text(&sql, i > first ? ", " : "");
         sql_put_name(&sql, shape->columns[i].name);

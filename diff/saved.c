@@ -1,10 +1,10 @@
 /*
  * The durable form of record.h. Numbers in keys are padded, so that keys sort in their order:
  *
- *     diff/next                                     the next job's id
- *     diff/job/<job>                                options, state and log
- *     diff/table/<job>/<table>                      state, last key and counts
- *     diff/detail/<job>/<table>/<kind>/<number>     a sample, or a repair statement
+ *     diff/next                                      the next job's id
+ *     diff/job/<job>/                                options, state and log
+ *     diff/table/<job>/<table>/                      state, last key and counts
+ *     diff/detail/<job>/<table>/<kind>/<number>/     a sample, or a repair statement
  */
 #include "diff/record.h"
 

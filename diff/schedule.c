@@ -29,7 +29,7 @@ static bool is_under_way(const struct run *run, const struct address *target)
 {
     const struct diff_job *job = TAILQ_FIRST(diff_engine_jobs(run->engine));
     for (; job; job = TAILQ_NEXT(job, link)) {
-        if (job->is_scheduled && (job->state == DIFF_PENDING || job->state == DIFF_STARTED) &&
+        if (job->is_scheduled && diff_job_is_unfinished(job) &&
             address_equal(&job->target, target) &&
             texts_equal(&job->options.tables, &run->schedule->tables))
             return true;

@@ -240,7 +240,7 @@ static void choose_selected(struct shape *shape)
 void shape_put_row_text(struct buf *sql, const struct shape *shape, enum row_hash hash)
 {
     buf_put_text(sql, "CONCAT_WS(',', _binary''");
-    for (size_t i = shape->is_multiset ? MULTISET_COLUMNS : 0; i < shape->column_count; i++) {
+    for (size_t i = shape_first_real_column(shape); i < shape->column_count; i++) {
         const struct column *column = &shape->columns[i];
         bool may_hold_commas = column->kind >= COLUMN_TEXT || column->kind == COLUMN_LABEL;
         const char *function = !may_hold_commas         ? "CONCAT"

@@ -63,6 +63,11 @@ static inline bool shape_is_scanned(const struct shape *shape)
     return !shape->index[SIDE_SOURCE];
 }
 
+static inline size_t shape_first_real_column(const struct shape *shape)
+{
+    return shape->is_multiset ? MULTISET_COLUMNS : 0;
+}
+
 /* How many rows of the table a row that was read stands for; 0 if it has no bytes. */
 static inline uint64_t row_copies(const struct shape *shape, struct slice row)
 {

@@ -1,6 +1,8 @@
 #include "diff/tally.h"
 
 #include "common/mem.h"
+#include "diff/repair.h"
+#include "diff/sample.h"
 
 /* For a whole job. */
 #define SAMPLE_BYTES_MAX (MIB)
