@@ -51,7 +51,7 @@ static void on_window(void *arg, struct window window, const struct error *failu
     struct survey *survey = arg;
     bool has_ddl = false;
     for (size_t i = 0; i < window.count; i++)
-        has_ddl = has_ddl || window.txns[i].is_ddl;
+        has_ddl = has_ddl || window.txns[i].effect.is_ddl;
     free(window.txns);
     if (failure || has_ddl)
         try_again(survey, failure ? failure->message : "DDL keeps coming");
@@ -87,7 +87,11 @@ static void on_described_again(void *arg)
     if (--survey->pending > 0)
         return;
     struct shape *shape = make_shape(survey);
-    bool is_same = shape && shape->fingerprint == survey->expected->fingerprint;
+    const struct shape *expected = survey->expected;
+    /* The engine and the foreign keys leave the rows as they are, but verdicts rest on them. */
+    bool is_same = shape && shape->fingerprint == expected->fingerprint &&
+                   shape->has_snapshots == expected->has_snapshots &&
+                   shape->has_parents == expected->has_parents;
     shape_free(shape);
     if (is_same)
         survey->unchanged(survey->arg);

@@ -135,7 +135,7 @@ static void on_unheld_window(void *arg, struct window window, const struct error
     trial->window = window;
     bool is_touched = false;
     for (size_t i = 0; i < window.count; i++)
-        is_touched = is_touched || window.txns[i].touches;
+        is_touched = is_touched || window.txns[i].effect.touches;
 
     if (failure)
         void_trial(trial, failure->message);
@@ -170,7 +170,7 @@ static void on_target_read(void *arg)
         convict(trial);
     } else {
         size_t next = trial->let_through;
-        while (!trial->window.txns[next].touches)
+        while (!trial->window.txns[next].effect.touches)
             next++;
         let_through(trial, next + 1);
         await_target(trial);
@@ -270,7 +270,7 @@ static void await_target(struct trial *trial)
 static bool is_exact(const struct trial *trial)
 {
     for (size_t i = 0; i < trial->window.count; i++) {
-        if (trial->window.txns[i].ends_xa || trial->window.txns[i].is_ddl)
+        if (trial->window.txns[i].effect.ends_xa || trial->window.txns[i].effect.is_ddl)
             return false;
     }
     return trial->link->dialect->snapshot_position != NULL;
@@ -290,8 +290,8 @@ static void on_held_window(void *arg, struct window window, const struct error *
         let_through(trial, window.count);
     }
     for (size_t i = trial->let_through; i < window.count; i++) {
-        steps += window.txns[i].touches;
-        trial->last_step = window.txns[i].touches ? i + 1 : trial->last_step;
+        steps += window.txns[i].effect.touches;
+        trial->last_step = window.txns[i].effect.touches ? i + 1 : trial->last_step;
     }
     if (steps && (steps + 1) * trial->terms.read_ms > time_left_ms(trial))
         void_trial(trial, "the table keeps changing, and takes too long to read for a hold");

@@ -10,7 +10,6 @@
 #define WINDOW_TXNS_MAX 16384
 #define WINDOW_BYTES_MAX (64 * MIB)
 #define WINDOW_FILES_MAX 8
-#define TABLE_MAP_NAMES_AT 8
 
 struct stretch {
     struct binlog_file *file; /* held */
@@ -21,8 +20,7 @@ struct stretch {
 struct window_scan {
     const struct diff_host *host;
     struct log_position from, to;
-    char *database, *table;
-    bool has_parents;
+    struct watched_table table;
     window_fn *done; /* NULL once it is cancelled */
     void *arg;
 
@@ -38,60 +36,8 @@ struct window_scan {
     struct error err;
 };
 
-static bool next_name_is(struct reader *in, const char *name)
-{
-    size_t length = read_u8(in);
-    const uint8_t *bytes = read_bytes(in, length + 1);
-    return !bytes ||
-           (length == strlen(name) && strncasecmp((const char *)bytes, name, length) == 0);
-}
-
-static bool maps_the_table(const struct window_scan *scan, const struct binlog_event *event)
-{
-    struct reader body = event_body(event);
-    read_bytes(&body, TABLE_MAP_NAMES_AT);
-    return scan->has_parents ||
-           (next_name_is(&body, scan->database) && next_name_is(&body, scan->table));
-}
-
-static bool text_is(struct reader text, const char *word)
-{
-    return text.left == strlen(word) && memcmp(text.at, word, text.left) == 0;
-}
-
-/* Row events act on the tables that were mapped before them. The others only describe those. */
-static bool is_part_of_rows(uint8_t type)
-{
-    return (type >= 23 && type <= 25) || (type >= 29 && type <= 32) || type == 39 ||
-           type == EVENT_ANNOTATE_ROWS || (type >= 166 && type <= 171);
-}
-
-static bool is_statement(const struct binlog_event *event)
-{
-    struct reader text;
-    return event_type(event->bytes) == EVENT_QUERY &&
-           !(event_read_query(event, &text) && (text_is(text, "BEGIN") || text_is(text, "COMMIT")));
-}
-
-static bool is_xa(const struct binlog_event *event)
-{
-    struct reader text;
-    return event_type(event->bytes) == EVENT_QUERY && event_read_query(event, &text) &&
-           text.left > 3 && memcmp(text.at, "XA ", 3) == 0;
-}
-
-static bool may_touch(const struct window_scan *scan, const struct binlog_event *event)
-{
-    uint8_t type = event_type(event->bytes);
-    if (type == EVENT_TABLE_MAP)
-        return maps_the_table(scan, event);
-    if (type == EVENT_QUERY)
-        return is_statement(event);
-    return !event_is_gtid(type) && type != EVENT_XID && !is_part_of_rows(type);
-}
-
 static bool note_txn(struct window_scan *scan, const struct stretch *stretch, const struct txn *txn,
-                     bool touches, const struct binlog_event *last)
+                     struct effect effect)
 {
     struct window *window = &scan->window;
     if (!event_is_gtid(txn->first_type))
@@ -102,12 +48,8 @@ static bool note_txn(struct window_scan *scan, const struct stretch *stretch, co
         return fail(&scan->err, "too many transactions came in between");
     window->txns =
         array_grow(window->txns, &window->capacity, window->count + 1, sizeof *window->txns);
-    window->txns[window->count++] =
-        (struct window_txn){txn->gtid,
-                            {stretch->start.timeline, stretch->start.file, txn->end},
-                            touches,
-                            is_statement(last) && !is_xa(last),
-                            is_xa(last)};
+    window->txns[window->count++] = (struct window_txn){
+        txn->gtid, {stretch->start.timeline, stretch->start.file, txn->end}, effect};
     return true;
 }
 
@@ -119,15 +61,15 @@ static bool read_stretch(struct window_scan *scan, const struct stretch *stretch
     struct txn_tracker tracker = txn_tracker_at(stretch->start.offset);
     struct binlog_event event;
     enum log_status status;
-    bool touches = false;
+    struct effect effect = {0};
     while ((status = log_read_event(&reader, &event, &scan->err)) == LOG_OK &&
            txn_track(&tracker, &event, &scan->err)) {
-        touches = touches || may_touch(scan, &event);
+        effect_add(&effect, &scan->table, &event, !tracker.is_open);
         if (tracker.is_open)
             continue;
-        if (!note_txn(scan, stretch, &tracker.txn, touches, &event))
+        if (!note_txn(scan, stretch, &tracker.txn, effect))
             break;
-        touches = false;
+        effect = (struct effect){0};
     }
     log_reader_free(&reader);
     return status == LOG_END &&
@@ -153,8 +95,8 @@ static void finish(void *arg)
     }
     if (scan->done)
         scan->done(scan->arg, scan->window, scan->succeeded ? NULL : &scan->err);
-    free(scan->database);
-    free(scan->table);
+    free(scan->table.database);
+    free(scan->table.name);
     free(scan);
 }
 
@@ -237,9 +179,9 @@ struct window_scan *window_scan(const struct diff_host *host, const struct windo
         .host = host,
         .from = request->from,
         .to = request->to,
-        .database = xstrdup(request->table ? request->table->database : ""),
-        .table = xstrdup(request->table ? request->table->name : ""),
-        .has_parents = request->has_parents,
+        .table.database = xstrdup(request->table ? request->table->database : ""),
+        .table.name = xstrdup(request->table ? request->table->name : ""),
+        .table.has_parents = request->has_parents,
         .done = done,
         .arg = arg,
         .observer = {.appended = on_append, .file_begun = on_file, .arg = scan},

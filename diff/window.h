@@ -4,15 +4,14 @@
  */
 #pragma once
 
+#include "diff/effect.h"
 #include "diff/host.h"
 #include "diff/record.h"
 
 struct window_txn {
     struct gtid gtid;
     struct log_position end;
-    bool touches; /* whenever the log does not prove the opposite */
-    bool is_ddl;  /* on any table */
-    bool ends_xa; /* an XA COMMIT or XA ROLLBACK */
+    struct effect effect;
 };
 
 struct window {
@@ -23,7 +22,7 @@ struct window {
 struct window_request {
     struct log_position from, to;
     const struct diff_table *table; /* may be NULL */
-    bool has_parents; /* a cascade from another table changes it without a trace in the log */
+    bool has_parents;               /* as in effect.h */
     uint64_t timeout_ms;
 };
 

@@ -5,6 +5,8 @@ one transaction apart differ. An ordinary load would also pass a diff that reads
 point.
 """
 
+import time
+
 import pytest
 
 from diffing import Site
@@ -68,13 +70,13 @@ def holds(site):
 def diff_until_held(site, times, expected, **options):
     """Diff again and again, until that many holds have each given the expected findings."""
     goal = holds(site) + times
-
-    def held_enough():
+    deadline = time.monotonic() + 120 + times
+    while True:
         diff = site.diff(f"{site.database}.t", **options)
-        if diff.findings() != expected:
-            pytest.fail(f"{diff.findings()}\n{diff.samples()}\n{diff.log()}")
-        return holds(site) >= goal and diff
-    return wait_until(held_enough, f"{times} holds", timeout=120 + 3 * times)
+        assert diff.findings() == expected, (diff.samples(), diff.log())
+        if holds(site) >= goal:
+            return diff
+        assert time.monotonic() < deadline, f"waited in vain for {times} holds"
 
 
 @pytest.mark.parametrize("times", [15, pytest.param(500, marks=pytest.mark.torture)])
@@ -193,8 +195,7 @@ def held_streams(site):
     return [row["Server_Id"] for row in site.relay.rows("SHOW STREAMS") if row["State"] == "held"]
 
 
-@pytest.mark.parametrize("end", ["deadline", "STOP DIFF", "lost link",
-                                 pytest.param("DELETE DIFF", marks=pytest.mark.torture)])
+@pytest.mark.parametrize("end", ["deadline", "STOP DIFF", "DELETE DIFF", "lost link"])
 def test_a_hold_ends_on_every_path_and_no_other_replica_feels_it(site, end):
     other = site.add_replica()
     site.fill(rows=ROWS, definition=COUNTERS, values="n, 0, ''")
@@ -230,8 +231,11 @@ def test_a_replica_with_a_backlog_gets_the_time_that_it_needs(site):
     target.replicate_from(site.relay, delay=2)
     bump = f"UPDATE {site.database}.t SET n = n + 1 WHERE id = 2"
     with site.lab.load(site.primary, writers=1, pause=0.1,
-                       transaction=lambda session, _rng: session.sql(bump)):
+                       transaction=lambda session, _rng: session.sql(bump)) as load:
+        load.wait_for_commits(1)
+        before = holds(site)
         assert site.diff(target=target, max_hold="300ms").findings() == FOUND
+        assert holds(site) >= before + 2, "the first hold should have been too short"
 
 
 def test_ddl_during_a_diff_starts_that_table_again(site):
@@ -245,6 +249,46 @@ def test_ddl_during_a_diff_starts_that_table_again(site):
     assert diff.wait().findings() == {"a_altered": {"mismatched": 1}}
     assert [row["Rows_Compared"] for row in diff.show()] == [60, 0, 0]
     assert [sample["Key"] for sample in diff.samples()] == [{"k": "0", "id": "1"}]
+
+
+@pytest.mark.parametrize("change", ["ENGINE = MyISAM", "ADD FOREIGN KEY (id) REFERENCES u (id)"],
+                         ids=["engine", "foreign key"])
+def test_verdicts_do_not_outlive_the_engine_or_the_foreign_keys(site, change):
+    for table in "tu":
+        site.fill(table, ROWS)
+    site.drift("UPDATE t SET v = 'drift' WHERE id = 1")
+    link = site.lab.proxy(site.replica)
+    link.stall_after(b"drift")
+    diff = site.start_diff(target=link)
+    wait_until(lambda: link.faults_done, "the diff to stall in its first chunk")
+    site.write(f"ALTER TABLE t {change}")
+    site.replica.wait_caught_up(site.primary)
+    link.resume()
+    assert diff.wait().findings() == {"t": {"mismatched": 1}}
+    assert "its definition changed" in diff.log()
+
+
+@pytest.mark.parametrize("compressed", [False, True], ids=["plain", "compressed"])
+def test_other_columns_are_no_finding_if_ddl_with_rows_came_meanwhile(site, compressed):
+    """The drift stands for a change that has reached only one side when the diff looks again."""
+    site.fill(rows=1)
+    site.drift("ALTER TABLE t ADD more INT")
+    link = site.lab.proxy(site.replica)
+    link.stall_after(b"InnoDB")
+    diff = site.start_diff(target=link)
+    wait_until(lambda: link.faults_done == 1, "the first look at the table")
+    link.stall_after(b"InnoDB")
+    link.resume()
+    wait_until(lambda: link.faults_done == 2, "the second look")
+
+    compression = {"mariadb": "GLOBAL log_bin_compress",
+                   "mysql": "binlog_transaction_compression"}[site.flavour]
+    site.write(f"SET {compression} = {int(compressed)}; "
+               f"CREATE TABLE u (id INT) COMMENT '{'x' * 500}' SELECT 1 AS id; "
+               f"SET {compression} = 0")
+    site.drift("ALTER TABLE t DROP more")
+    link.resume()
+    diff.wait().assert_clean()
 
 
 @pytest.mark.parametrize("times", [4, pytest.param(200, marks=pytest.mark.torture)])
