@@ -91,7 +91,10 @@ static bool add_patterns(const struct option *option UNUSED, void *field, const 
             length += start[length] == '\\' && start[length + 1] ? 2 : 1;
         if (length == 0)
             return fail(err, "expected patterns with commas between them");
-        texts_add(field, xstrndup(start, length));
+        size_t kept = length;
+        while (start[kept - 1] == ' ') /* with which no name can end */
+            kept--;
+        texts_add(field, xstrndup(start, kept));
         start += length;
         if (!*start)
             return true;

@@ -52,7 +52,7 @@ static void options_survive_being_saved(void **state UNUSED)
     struct error err;
     struct diff_options given = diff_options_default(), loaded = diff_options_default();
     assert_true(diff_options_add_table(&given, "app.*", &err));
-    assert_true(diff_options_set(&given, "EXCLUDE", "app.a\\,b, app.c", &err));
+    assert_true(diff_options_set(&given, "EXCLUDE", "app.a\\,b , app.c ", &err));
     assert_true(diff_options_set(&given, "max_lag", "90s", &err));
     struct buf saved = {0};
     diff_options_encode(&given, &saved);
