@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/mem.h"
+#include "diff/history.h"
 #include "diff/job.h"
 #include "diff/schedule.h"
 
@@ -43,69 +44,20 @@ static void discard(struct diff_engine *engine, struct diff_job *job, struct sta
     diff_job_free(job);
 }
 
-const struct diff_job *diff_last_completed(const struct diff_engine *engine,
-                                           const struct address *target, bool only_clean)
-{
-    const struct diff_job *last = NULL;
-    for (struct diff_job *job = TAILQ_FIRST(&engine->jobs); job; job = TAILQ_NEXT(job, link)) {
-        if (job->state != DIFF_COMPLETED || !address_equal(&job->target, target) ||
-            (last && last->ended_at > job->ended_at))
-            continue;
-        struct diff_summary summary = only_clean ? diff_summarise(job) : (struct diff_summary){0};
-        if (!only_clean || (summary.is_verified && !summary.has_mismatch))
-            last = job;
-    }
-    return last;
-}
-
-/* A table that a job's patterns select and that it did not find has been dropped. */
-static bool acquits(const struct diff_job *job, const struct diff_table *accused)
-{
-    const struct diff_table *table =
-        bsearch(accused, job->tables, job->table_count, sizeof *table, diff_compare_tables);
-    if (!table)
-        return diff_includes_table(&job->options, accused->database, accused->name);
-    return diff_table_is_verified(table) && !diff_table_differs(table);
-}
-
-static bool has_completed_on(const struct diff_job *job, const struct address *target)
-{
-    return job->state == DIFF_COMPLETED && job->table_count && address_equal(&job->target, target);
-}
-
-static bool is_acquitted_later(const struct diff_job *job, const struct diff_table *table)
-{
-    for (const struct diff_job *later = job; (later = TAILQ_NEXT(later, link));) {
-        if (has_completed_on(later, &job->target) && acquits(later, table))
-            return true;
-    }
-    return false;
-}
-
-const struct diff_job *diff_open_mismatch(const struct diff_engine *engine,
-                                          const struct address *target)
-{
-    const struct diff_job *job = TAILQ_LAST(&engine->jobs, diff_jobs);
-    for (; job; job = TAILQ_PREV(job, diff_jobs, link)) {
-        for (size_t i = 0; i < job->table_count && has_completed_on(job, target); i++) {
-            if (diff_table_differs(&job->tables[i]) && !is_acquitted_later(job, &job->tables[i]))
-                return job;
-        }
-    }
-    return NULL;
-}
-
-/* The metrics are read off each target's last results, so those stay. */
 static void trim_history(struct diff_engine *engine, const struct diff_job *just_ended)
 {
-    size_t kept = 0, most = engine->host->config(engine->host->arg)->history;
+    size_t finished = 0, most = engine->host->config(engine->host->arg)->history;
+    for (struct diff_job *job = TAILQ_FIRST(&engine->jobs); job; job = TAILQ_NEXT(job, link))
+        finished += !diff_job_is_unfinished(job);
+
     struct state_batch *batch = state_batch_new();
-    for (struct diff_job *job = TAILQ_LAST(&engine->jobs, diff_jobs), *older; job; job = older) {
-        older = TAILQ_PREV(job, diff_jobs, link);
-        if (!diff_job_is_unfinished(job) && ++kept > most && job != just_ended &&
-            job != diff_last_completed(engine, &job->target, false) &&
-            job != diff_last_completed(engine, &job->target, true) &&
-            job != diff_open_mismatch(engine, &job->target))
+    for (struct diff_job *job = TAILQ_FIRST(&engine->jobs), *newer; job && finished > most;
+         job = newer) {
+        newer = TAILQ_NEXT(job, link);
+        if (diff_job_is_unfinished(job))
+            continue;
+        finished--;
+        if (job != just_ended && !history_needs(&engine->jobs, job))
             discard(engine, job, batch);
     }
     state_commit(engine->host->state, batch, NULL, NULL);
@@ -232,6 +184,18 @@ struct diff_job *diff_engine_find(const struct diff_engine *engine, uint64_t id)
             return job;
     }
     return NULL;
+}
+
+const struct diff_job *diff_last_completed(const struct diff_engine *engine,
+                                           const struct address *target, bool only_clean)
+{
+    return history_last_completed(&engine->jobs, target, only_clean);
+}
+
+const struct diff_job *diff_open_mismatch(const struct diff_engine *engine,
+                                          const struct address *target)
+{
+    return history_open_mismatch(&engine->jobs, target);
 }
 
 static void on_tick(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)

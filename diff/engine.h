@@ -34,9 +34,8 @@ MUST_CHECK bool diff_resume(struct diff_engine *engine, struct diff_job *job, do
 /* Stops it first. NULL deletes all. */
 void diff_delete(struct diff_engine *engine, struct diff_job *job, done_fn *done, void *arg);
 
-/* The newest job that has completed on that target, or that has also found it clean; or NULL. */
+/* As in history.h. A limit on the history never takes these jobs away. */
 const struct diff_job *diff_last_completed(const struct diff_engine *engine,
                                            const struct address *target, bool only_clean);
-/* The newest one with a mismatch in a table that no later job has found equal; or NULL. */
 const struct diff_job *diff_open_mismatch(const struct diff_engine *engine,
                                           const struct address *target);

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import random
 import subprocess
 import time
 
@@ -101,12 +102,15 @@ def test_a_job_goes_on_after_a_switch_of_primary(site):
 def test_kills_at_any_moment_count_no_row_twice(site):
     site.fill(rows=ROWS)
     plant_drift(site)
+    rng = random.Random(1)
     for _ in range(5):
-        diff = site.start_diff(chunk_rows=3)
-        while diff.status()["State"] != "completed":
-            time.sleep(0.25 + os.urandom(1)[0] / 2000)
-            site.relay.kill()
-            site.relay.start()
+        diff = site.start_diff(chunk_rows=3, **SLOWLY)
+        for rows in sorted(rng.sample(range(ROWS), 5)):
+            wait_until(lambda: diff.status()["Rows_Compared"] >= rows, f"{rows} compared rows")
+            for longest in (0.01, 0.4):  # among its chunks, and then while it resumes
+                time.sleep(rng.uniform(0, longest))
+                site.relay.kill()
+                site.relay.start()
         assert_counted_once(diff)
 
 
@@ -143,7 +147,7 @@ def test_the_rate_and_the_duration_are_bounded(site):
     diff.wait("stopped")
 
 
-def test_it_pauses_while_the_source_is_busy_or_the_replica_lags(site):
+def test_it_pauses_while_the_source_is_busy_or_the_replica_catches_up(site):
     site.fill(rows=10)
     site.primary.sql("DO GET_LOCK('busy', 0)")
     waiters = [site.lab.own(site.primary.connect()) for _ in range(6)]
@@ -161,10 +165,69 @@ def test_it_pauses_while_the_source_is_busy_or_the_replica_lags(site):
     with site.replica.connect() as blocker:
         blocker.sql(f"LOCK TABLES {site.database}.other READ")
         site.write("UPDATE other SET v = 'late'; UPDATE t SET v = 'late'")
-        diff = site.start_diff(max_lag="1s")
-        diff.wait_for_text("Paused_While", f"the target {site.replica.address}")
+        diff = site.start_diff()
+        diff.wait_for_text("Paused_While", f"the target {site.replica.address} catches up")
         assert diff.status()["Rows_Compared"] == 0
     diff.wait().assert_clean()
+
+
+def stalled_before_its_rows(site, role, **options):
+    """A diff that reaches site.replica, in that role, by a link that stalls as `t` is described."""
+    link = site.lab.proxy(site.replica)
+    link.stall_after(b"InnoDB")
+    options[role] = link if role == "target" else link.address
+    diff = site.start_diff(f"{site.database}.t", **options)
+    wait_until(lambda: link.faults_done, "the diff to stall")
+    return diff, link
+
+
+@pytest.fixture
+def readable_site(flavour, lab):
+    """Without TLS, so that a proxy can read a diff's link."""
+    return Site(lab, {"diff.tls.mode": "disabled"}).use_new_database()
+
+
+def test_it_pauses_while_either_side_lags_by_more_than_max_lag(readable_site):
+    site = readable_site
+    other = site.add_replica()
+    site.fill(rows=10)
+    site.fill("locked", 1)
+    paused = {"target": stalled_before_its_rows(site, "target", max_lag="1s"),
+              "source": stalled_before_its_rows(site, "source", max_lag="1s", target=other)}
+    heedless = [stalled_before_its_rows(site, "target", max_lag=limit) for limit in (0, "1h")]
+
+    with site.replica.connect() as blocker:
+        blocker.sql(f"LOCK TABLES {site.database}.locked READ")
+        site.write("UPDATE locked SET v = 'late'")
+        wait_until(lambda: site.replica.replica_status()["Seconds_Behind_Source"] > 1, "a lag")
+        for role, (diff, link) in paused.items():
+            link.resume()
+            diff.wait_for_text("Paused_While", f"{role} {link.address} lags by more than max_lag")
+        for diff, link in heedless:
+            link.resume()
+            diff.wait().assert_clean()
+        assert [diff.status()["Rows_Compared"] for diff, _ in paused.values()] == [0, 0]
+    for diff, _ in paused.values():
+        assert diff.wait().assert_clean().status()["Paused_While"] == ""
+
+
+def seconds_to_keepalive_probes(port):
+    """For each open connection to that port that has a keepalive timer running."""
+    established, keepalive = "01", "02"
+    with open("/proc/net/tcp") as table:
+        sockets = [line.split() for line in table]
+    timers = [timer.split(":") for _, _, peer, state, _, timer, *_ in sockets
+              if peer.endswith(f":{port:04X}") and state == established]
+    return [int(ticks, 16) / os.sysconf("SC_CLK_TCK") for kind, ticks in timers
+            if kind == keepalive]
+
+
+@pytest.mark.only("mariadb")
+def test_a_silent_connection_is_probed(readable_site):
+    """A scan may be silent for hours, so only a probe notices a link that drops its packets."""
+    readable_site.fill(rows=1)
+    _, link = stalled_before_its_rows(readable_site, "target")
+    assert max(wait_until(lambda: seconds_to_keepalive_probes(link.port), "a keepalive")) <= 30
 
 
 def test_a_stopped_replica_is_waited_for_and_not_taken_for_drifted(site):
@@ -245,6 +308,40 @@ def test_a_mismatch_is_reported_until_that_table_is_found_equal(site):
     found.apply_repair(site.replica)
     site.diff(f"{site.database}.t")
     assert site.metric(mismatch) == 0
+
+
+@pytest.mark.only("mariadb")
+def test_a_mismatch_stays_ended_when_the_history_is_trimmed(site):
+    for table in "tu":
+        site.fill(table, 1)
+    site.drift("DELETE FROM t; DELETE FROM u")
+    site.relay.configure({"diff.history": 1})
+    site.relay.sql("RELOAD")
+    site.diff().apply_repair(site.replica)
+    site.fill("other", 1)
+    mismatch = f'diff_last_mismatch{{target="{site.replica.address}"}}'
+    for table, is_open in (("t", 1), ("other", 1), ("u", 0)):
+        site.diff(f"{site.database}.{table}").assert_clean()
+        assert site.metric(mismatch) == is_open
+    assert len(site.relay.rows("SHOW DIFFS")) == 1
+
+
+@pytest.mark.only("mariadb")
+def test_a_mismatch_counts_before_its_diff_completes_and_from_when_it_is_found(site):
+    site.fill(rows=100)
+    mismatch = f'diff_last_mismatch{{target="{site.replica.address}"}}'
+    older = site.start_diff(rows_per_second=1)
+    site.relay.sql(f"STOP DIFF {older.id}")
+    site.diff().assert_clean()
+    assert site.metric(mismatch) == 0
+
+    clean_at = site.metric(mismatch.replace("mismatch", "clean_timestamp_seconds"))
+    wait_until(lambda: time.time() > clean_at + 1, "the next second")
+    site.drift("DELETE FROM t")
+    site.relay.sql(f"RESUME DIFF {older.id}")
+    wait_until(lambda: older.status()["Has_Mismatch"], "the first mismatch")
+    site.relay.sql(f"STOP DIFF {older.id}")
+    assert site.metric(mismatch) == 1
 
 
 @pytest.mark.torture
