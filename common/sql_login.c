@@ -8,10 +8,10 @@
  */
 #include "common/sql_login.h"
 
-#include "common/bytes.h"
 #include "common/clock.h"
 #include "common/lane.h"
 #include "common/mem.h"
+#include "common/packet.h"
 #include "common/reader.h"
 
 #include <errmsg.h>
@@ -31,9 +31,7 @@
 
 /* Left out are the methods that hand the password itself to any server that asks. */
 #define LOGIN_METHODS "mysql_native_password,caching_sha2_password,sha256_password,client_ed25519"
-#define PACKET_HEADER_SIZE 4
 #define GREETING_MAX 1024
-#define ERROR_PACKET 0xff
 #define PACKET_MAX (17 * MIB)
 
 struct sql_attempt {
@@ -78,6 +76,8 @@ static bool set_options(MYSQL *connection, struct error *err)
     set_number(connection, MYSQL_OPT_LOCAL_INFILE, 0);
     mysql_options(connection, MYSQL_SET_CHARSET_NAME, "utf8mb4");
     mysql_options4(connection, MYSQL_OPT_CONNECT_ATTR_ADD, "program_name", "binrelay");
+    /* Given none, OpenSSL would ask the terminal for a key's passphrase, and wait for ever. */
+    mysql_options(connection, MARIADB_OPT_TLS_PASSPHRASE, "");
     /* The strictest setting stands until the greeting has been seen. */
     set_flag(connection, MYSQL_OPT_SSL_ENFORCE, true);
     set_flag(connection, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, true);
@@ -141,7 +141,7 @@ static bool examine_greeting(struct sql_attempt *attempt, int fd)
     attempt->is_greeted = true;
 
     struct reader greeting = reader_over(packet + PACKET_HEADER_SIZE, load_u24(packet));
-    if (read_u8(&greeting) == ERROR_PACKET)
+    if (read_u8(&greeting) == PACKET_ERROR)
         return true;
     read_cstring(&greeting);          /* version */
     read_bytes(&greeting, 4 + 8 + 1); /* connection id, start of the nonce, filler */

@@ -2,7 +2,7 @@
 
 import pytest
 from failover_steps import wait_following
-from harness import PASSWORD, binrelay, wait_until
+from harness import PASSWORD, binrelay, run, wait_until
 from harness.certificates import Authority
 
 
@@ -66,6 +66,17 @@ def test_a_client_certificate_is_presented(lab, secure, certificates):
                                  key="client key"))
     relay.sql("RELOAD")
     relay.assert_mirrors(secure)
+
+
+@pytest.mark.only("mariadb")
+def test_nobody_is_asked_for_the_passphrase_of_a_key(lab, secure, certificates, tmp_path):
+    locked = tmp_path / "locked.pem"
+    run(["openssl", "pkey", "-in", certificates["client key"], "-aes128", "-passout", "pass:hush",
+         "-out", locked])
+    relay = lab.relay(secure, {**tls_settings(certificates, "required", cert="client"),
+                               "primary.tls.key": locked})
+    relay.wait_for_io_error("primary.tls")
+    assert "pass phrase" not in relay.log()
 
 
 @pytest.mark.only("mariadb")
