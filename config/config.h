@@ -110,6 +110,8 @@ struct config {
 
 /* Blocks on small files. An error reads "FILE:LINE: cause", and never holds a secret. */
 MUST_CHECK struct config *config_load(const char *path, struct error *err);
+/* For a reload. It refuses a pipe or a device in place of any file, since those may never end. */
+MUST_CHECK struct config *config_load_again(const char *path, struct error *err);
 /* For tools that only need to find the relay. Passwords in files or variables are left empty. */
 MUST_CHECK struct config *config_load_without_secrets(const char *path, struct error *err);
 void config_free(struct config *config); /* NULL is fine */

@@ -8,6 +8,7 @@
 #include <libgen.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define FILE_SIZE_MAX MIB
@@ -270,6 +271,16 @@ static bool read_record(struct reading *reading, struct error *err)
 
 /* The file */
 
+bool loader_may_read(const struct loader *loader, const char *path, struct error *err)
+{
+    struct stat status;
+    if (loader->purpose != LOAD_AGAIN || stat(path, &status) != 0 ||
+        !(S_ISFIFO(status.st_mode) || S_ISCHR(status.st_mode)))
+        return true;
+    return fail(err, "%s is a pipe or a device, which only a start reads: use a file, or restart",
+                path);
+}
+
 static bool read_document(struct loader *loader, struct error *err)
 {
     const struct node *root = loader->document.root;
@@ -289,14 +300,15 @@ static char *absolute_path(const char *path)
     return result;
 }
 
-static struct config *load(const char *path, bool skips_secrets, struct error *err)
+static struct config *load(const char *path, enum load_purpose purpose, struct error *err)
 {
     struct config *config = xcalloc(1, sizeof *config);
     config->path = absolute_path(path);
     char *folder = xstrdup(config->path);
-    struct loader loader = {{.name = path}, config, dirname(folder), skips_secrets};
+    struct loader loader = {{.name = path}, config, dirname(folder), purpose};
     struct buf content = {0};
-    bool ok = disk_load(path, FILE_SIZE_MAX, &content, err) &&
+    bool ok = loader_may_read(&loader, path, err) &&
+              disk_load(path, FILE_SIZE_MAX, &content, err) &&
               document_parse(&loader.document, content.data, content.len, err) &&
               read_document(&loader, err);
     document_free(&loader.document);
@@ -310,10 +322,15 @@ static struct config *load(const char *path, bool skips_secrets, struct error *e
 
 struct config *config_load(const char *path, struct error *err)
 {
-    return load(path, false, err);
+    return load(path, LOAD_TO_START, err);
+}
+
+struct config *config_load_again(const char *path, struct error *err)
+{
+    return load(path, LOAD_AGAIN, err);
 }
 
 struct config *config_load_without_secrets(const char *path, struct error *err)
 {
-    return load(path, true, err);
+    return load(path, LOAD_WITHOUT_SECRETS, err);
 }

@@ -28,12 +28,18 @@ struct option_def {
     const char *help;
 };
 
+enum load_purpose {
+    LOAD_TO_START,
+    LOAD_AGAIN,
+    LOAD_WITHOUT_SECRETS, /* the files and variables that it names are left alone */
+};
+
 /* One file being read. */
 struct loader {
     struct document document;
     struct config *config;
     const char *folder; /* where relative paths start */
-    bool skips_secrets; /* the files and variables that it names are left alone */
+    enum load_purpose purpose;
 };
 
 /* One section being read into its struct: the whole file, a user or a schedule. */
@@ -79,6 +85,8 @@ MUST_CHECK bool finish_user(const struct reading *reading, struct error *err);
 MUST_CHECK bool finish_schedule(const struct reading *reading, struct error *err);
 
 /* load.c */
+/* Fails if reading the file could keep a running relay waiting for another process. */
+MUST_CHECK bool loader_may_read(const struct loader *loader, const char *path, struct error *err);
 /* The line that gives this key or one of its alternatives, or 0. */
 unsigned reading_line(const struct reading *reading, const char *key);
 /* The line of the innermost section that is there and should hold the key. */

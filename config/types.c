@@ -203,8 +203,10 @@ static bool parse_file(const struct loader *loader, const struct option_def *opt
     if (!parse_path(loader, option, text, value, err))
         return false;
     const char *path = *(char **)value;
-    return loader->skips_secrets || access(path, R_OK) == 0 ||
-           fail_errno(err, "cannot read %s", path);
+    if (loader->purpose == LOAD_WITHOUT_SECRETS)
+        return true;
+    return access(path, R_OK) == 0 ? loader_may_read(loader, path, err)
+                                   : fail_errno(err, "cannot read %s", path);
 }
 
 /* Addresses */
@@ -272,13 +274,13 @@ static const char *only_line(struct buf *content)
 static bool parse_password_file(const struct loader *loader, const struct option_def *option,
                                 const char *text, void *value, struct error *err)
 {
-    if (loader->skips_secrets)
+    if (loader->purpose == LOAD_WITHOUT_SECRETS)
         return parse_text(loader, option, "", value, err);
     char *path;
     if (!parse_path(loader, option, text, &path, err))
         return false;
     struct buf content = {0};
-    bool ok = disk_load(path, 4 * KIB, &content, err);
+    bool ok = loader_may_read(loader, path, err) && disk_load(path, 4 * KIB, &content, err);
     if (ok) {
         const char *password = only_line(&content);
         ok = password ? parse_password(loader, option, password, value, err)
@@ -295,7 +297,7 @@ static bool parse_password_file(const struct loader *loader, const struct option
 static bool parse_password_env(const struct loader *loader, const struct option_def *option,
                                const char *text, void *value, struct error *err)
 {
-    if (loader->skips_secrets)
+    if (loader->purpose == LOAD_WITHOUT_SECRETS)
         return parse_text(loader, option, "", value, err);
     const char *password = getenv(text);
     if (password)

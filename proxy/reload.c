@@ -36,7 +36,7 @@ static void log_changes(const char *path, const char *changes)
 
 static bool switch_config(struct relay *relay, struct buf *changes, struct error *err)
 {
-    struct config *old = relay->config, *fresh = config_load(old->path, err);
+    struct config *old = relay->config, *fresh = config_load_again(old->path, err);
     if (!fresh)
         return false;
     config_reconcile(fresh, old, changes);

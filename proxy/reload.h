@@ -10,6 +10,7 @@ struct relay;
 /*
  * Replaces relay->config, and appends to `report` a line, ending in "\n", for each key that has
  * changed or that needs a restart. Such a key keeps its old value. It logs the outcome itself.
+ * The loop waits while the file, and the passwords and certificates that it names, are read.
  */
 MUST_CHECK bool relay_reload(struct relay *relay, struct buf *report, struct error *err);
 

@@ -1,5 +1,6 @@
 """RELOAD and SIGHUP."""
 
+import os
 import signal
 
 import pytest
@@ -99,6 +100,17 @@ def test_a_password_file_is_read_again(lonely):
         with pytest.raises(SqlError, match="Access denied"):
             lonely.connect("repl", old)
         assert new not in lonely.log()
+
+
+@pytest.mark.parametrize("keys", [[], ["diff.password_file"], ["tls.cert", "tls.key"]], ids=str)
+def test_a_pipe_is_refused_and_not_waited_for(lonely, keys):
+    pipe = lonely.folder / "pipe"
+    os.mkfifo(pipe)
+    lonely.configure(dict.fromkeys(keys, pipe))
+    if not keys:
+        pipe.replace(lonely.config_path)
+    with pytest.raises(SqlError, match="nothing has changed.*is a pipe or a device"):
+        lonely.sql("RELOAD")
 
 
 def test_the_log_level_and_format_change(lonely):
