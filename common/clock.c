@@ -23,6 +23,11 @@ uint64_t steady_ms(void)
     return steady_us() / 1000;
 }
 
+uint64_t thread_cpu_us(void)
+{
+    return microseconds(CLOCK_THREAD_CPUTIME_ID);
+}
+
 int64_t wall_ms(void)
 {
     return (int64_t)(microseconds(CLOCK_REALTIME) / 1000);

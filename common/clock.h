@@ -8,6 +8,8 @@ struct event;
 
 uint64_t steady_us(void);
 uint64_t steady_ms(void);
+/* The processor time that the calling thread has used. */
+uint64_t thread_cpu_us(void);
 /* Since 1970, UTC. */
 int64_t wall_ms(void);
 

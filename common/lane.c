@@ -75,8 +75,7 @@ static void complete_finished(evutil_socket_t fd UNUSED, short what UNUSED, void
 
     for (struct job *job; (job = pop(&finished));) {
         lane->in_flight--;
-        if (job->done)
-            job->done(job->arg);
+        job->done(job->arg);
         free(job);
     }
 }

@@ -17,9 +17,11 @@ typedef void lane_fn(void *arg);
 
 MUST_CHECK struct lane *lane_new(struct event_base *loop, const char *name, unsigned threads,
                                  struct error *err);
-/* `done` may be NULL. */
 void lane_submit(struct lane *lane, lane_fn *run, lane_fn *done, void *arg);
-/* Blocks until every job has run and completed. For start and shutdown only. */
+/*
+ * Blocks until every job has run and completed, those that a `done` submits meanwhile included: so
+ * a long run of jobs must go on from a timer. For start and shutdown only, and never from a `done`.
+ */
 void lane_drain(struct lane *lane);
 /* Drains the lane first. */
 void lane_free(struct lane *lane);

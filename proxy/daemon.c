@@ -5,14 +5,13 @@
 #include "proxy/cli/cli.h"
 #include "proxy/relay.h"
 #include "proxy/reload.h"
+#include "proxy/signals.h"
 
 #include <errno.h>
 #include <event2/event.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -54,33 +53,19 @@ static void raise_descriptor_limit(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
-/* Before any thread starts, so that all inherit the mask. A signal waits for the loop. */
-static int open_signals(void)
-{
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGHUP);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    return signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
-}
-
-static void on_signal(evutil_socket_t fd, UNUSED short what, void *arg)
+static void on_signal(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 {
     struct relay *relay = arg;
-    struct signalfd_siginfo signal;
-    if (read(fd, &signal, sizeof signal) != sizeof signal)
-        return;
-    if (signal.ssi_signo != SIGHUP) {
-        log_info("stopping on %s", signal.ssi_signo == SIGTERM ? "SIGTERM" : "SIGINT");
+    struct signals_seen seen = signals_take();
+    if (seen.stop) {
+        log_info("stopping on %s", seen.stop);
         relay_request_stop(relay);
-        return;
+    } else if (seen.reload) {
+        struct buf report = {0};
+        struct error err;
+        UNUSED bool reloaded = relay_reload(relay, &report, &err); /* it logs either outcome */
+        buf_free(&report);
     }
-    struct buf report = {0};
-    struct error err;
-    UNUSED bool reloaded = relay_reload(relay, &report, &err); /* it logs either outcome */
-    buf_free(&report);
 }
 
 static void on_second(UNUSED evutil_socket_t fd, UNUSED short what, UNUSED void *arg)
@@ -94,15 +79,17 @@ static void on_libevent_message(int severity, const char *message)
               message);
 }
 
-static void serve(struct relay *relay, int signal_fd)
+static void serve(struct relay *relay, int signal_bell)
 {
     struct event *signals =
-        must_exist(event_new(relay->loop, signal_fd, EV_READ | EV_PERSIST, on_signal, relay));
+        must_exist(event_new(relay->loop, signal_bell, EV_READ | EV_PERSIST, on_signal, relay));
     struct event *seconds = must_exist(event_new(relay->loop, -1, EV_PERSIST, on_second, NULL));
     event_add(signals, NULL);
     event_add(seconds, &(struct timeval){.tv_sec = 1});
     notify_systemd("READY=1");
+    signals_enter(STAGE_SERVING);
     relay_run(relay);
+    signals_enter(STAGE_STOPPING);
     notify_systemd("STOPPING=1");
     event_free(seconds);
     event_free(signals);
@@ -122,20 +109,22 @@ int daemon_run(const char *config_path)
     log_info("binrelay " BINRELAY_VERSION " starts with %s", config->path);
     raise_descriptor_limit();
 
-    int signal_fd = open_signals();
-    if (signal_fd < 0) {
-        log_error("cannot watch for signals: %s", strerror(errno));
+    int signal_bell;
+    if (!signals_start(&signal_bell, &err)) {
+        log_error("%s", err.message);
         config_free(config);
         return EXIT_FAILURE;
     }
     struct relay *relay = relay_start(config, &err);
     if (relay) {
-        serve(relay, signal_fd);
+        serve(relay, signal_bell);
+        relay_close(relay);
+        signals_enter(STAGE_FREEING);
         relay_free(relay);
         log_info("stopped");
     } else {
         log_error("cannot start: %s", err.message);
     }
-    close(signal_fd);
+    signals_enter(STAGE_EXITING);
     return relay ? EXIT_SUCCESS : EXIT_FAILURE;
 }

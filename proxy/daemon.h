@@ -1,4 +1,4 @@
-/* The relay as a process: its limits, its signals, and what systemd is told. */
+/* The relay as a process: its limits, what it does on a signal, and what systemd is told. */
 #pragma once
 
 /* Runs until SIGTERM, SIGINT or SHUTDOWN, and returns the exit status. */

@@ -16,7 +16,6 @@
 
 #include <event2/event.h>
 #include <stdio.h>
-#include <time.h>
 #include <unistd.h>
 
 #define READ_THREADS 4
@@ -75,13 +74,6 @@ struct relay *relay_start(struct config *config, struct error *err)
     return NULL;
 }
 
-static uint64_t thread_cpu_us(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
-}
-
 void relay_run(struct relay *relay)
 {
     for (uint64_t before = thread_cpu_us(); !relay->is_stopping;) {
@@ -107,8 +99,7 @@ static void stop_parts(struct relay *relay)
     retention_free(relay->retention);
     if (relay->store)
         store_drain(relay->store);
-    if (relay->upstream)
-        upstream_free(relay->upstream);
+    upstream_free(relay->upstream);
     streams_free(relay->streams);
 }
 
@@ -116,21 +107,26 @@ static void close_data(struct relay *relay)
 {
     if (relay->lanes.read)
         lane_drain(relay->lanes.read); /* abandoned reads still hold files */
-    if (relay->index)
-        sparse_close(relay->index);
+    sparse_close(relay->index);
     gaps_free(relay->gaps);
     store_close(relay->store);
-    if (relay->state)
-        state_close(relay->state);
+    state_close(relay->state);
+}
+
+void relay_close(struct relay *relay)
+{
+    if (relay->is_closed)
+        return;
+    relay->is_stopping = relay->is_closed = true;
+    stop_parts(relay);
+    close_data(relay);
 }
 
 void relay_free(struct relay *relay)
 {
     if (!relay)
         return;
-    relay->is_stopping = true;
-    stop_parts(relay);
-    close_data(relay);
+    relay_close(relay);
     lane_free(relay->lanes.login);
     lane_free(relay->lanes.background);
     lane_free(relay->lanes.read);

@@ -12,7 +12,7 @@ struct relay {
     uint8_t uuid[UUID_SIZE]; /* its own, for as long as the data folder lasts */
     int64_t started_at_ms;
     int folder_lock;
-    bool is_stopping;
+    bool is_stopping, is_closed;
     bool last_reload_failed;
     struct histogram turn_time; /* CPU time of each turn of the loop */
     char version[160];
@@ -35,6 +35,9 @@ MUST_CHECK struct relay *relay_start(struct config *config, struct error *err);
 /* Runs the loop until relay_request_stop. */
 void relay_run(struct relay *relay);
 void relay_request_stop(struct relay *relay);
+/* Ends every part, and blocks until all that the relay holds is on disk. */
+void relay_close(struct relay *relay);
+/* Closes it if need be, and waits for the workers: a name lookup cannot be cut short. */
 void relay_free(struct relay *relay);
 
 /*

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, TIMEOUT, SqlError, binrelay, wait_until
+from harness import HOST, ROOT, TIMEOUT, SqlError, binrelay, run, wait_until
 
 
 @pytest.fixture
@@ -72,6 +72,35 @@ def test_systemd_hears_of_readiness_and_stopping(unstarted, is_abstract, ending)
         relay.process.send_signal(ending)
         assert systemd.recv(100) == b"STOPPING=1"
     assert relay.wait_for_exit() == 0
+
+
+@pytest.fixture(scope="module")
+def stalling(tmp_path_factory):
+    """The environment that puts stall_shim.c into a relay."""
+    shim = tmp_path_factory.mktemp("stall") / "shim.so"
+    run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", shim,
+         Path(__file__).with_name("stall_shim.c")])
+    return {"LD_PRELOAD": str(shim), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+
+
+def test_a_stop_does_not_wait_for_a_name_lookup(lab, unstarted, stalling):
+    unstarted.environment.update(stalling, STALL_LOOKUP="localhost")
+    unstarted.configure({"primary.address": f"localhost:{lab.port().port}"})
+    relay = unstarted.start()
+    relay.wait_for_log("a lookup stalls")
+    relay.stop()
+    assert "stopped, without waiting for a login" in relay.log()
+
+
+def test_a_start_that_hangs_can_be_stopped(unstarted, stalling):
+    unstarted.environment.update(stalling, STALL_LOOKUP=HOST, HURRY_ALARMS="1")
+    relay = unstarted.start(wait=False)
+    relay.wait_for_log("a lookup stalls")
+    relay.process.terminate()
+    assert relay.wait_for_exit() == 1
+    assert "is still starting, 25 s after it was told to stop" in relay.log()
+    relay.environment.clear()
+    relay.start()
 
 
 def test_files_are_private_and_the_descriptor_limit_is_raised(unstarted):
