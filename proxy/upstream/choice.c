@@ -1,6 +1,7 @@
 #include "proxy/upstream/choice.h"
 
 #include "common/mem.h"
+#include "proxy/relay.h"
 
 #define CHOICE_KEY "upstream/choice"
 
@@ -114,4 +115,12 @@ struct sql_login choice_login(const struct choice *choice, const struct primary_
         .tls = tls,
         .timeout_ms = config->connect_timeout_ms,
     };
+}
+
+struct peer *choice_connect(const struct choice *choice, struct relay *relay, done_fn *done,
+                            void *arg)
+{
+    struct tls_options tls;
+    struct sql_login login = choice_login(choice, &relay->config->primary, &tls);
+    return peer_open(relay->loop, relay->lanes.login, &login, done, arg);
 }

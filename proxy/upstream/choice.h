@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "common/sql_client.h"
 #include "config/config.h"
+#include "proxy/upstream/peer.h"
 #include "proxy/upstream/upstream.h"
 
 /* A zeroed one leaves everything to the file. */
@@ -29,3 +29,6 @@ bool choice_yield_to_config(struct choice *choice, const struct primary_config *
 /* The result points into all three arguments. */
 struct sql_login choice_login(const struct choice *choice, const struct primary_config *config,
                               struct tls_options *tls);
+/* As peer_open, with that login. */
+MUST_CHECK struct peer *choice_connect(const struct choice *choice, struct relay *relay,
+                                       done_fn *done, void *arg);

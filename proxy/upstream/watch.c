@@ -77,14 +77,10 @@ static void ask(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
     watch->is_asking = true;
     watch->must_ask_again = false;
     watch->asked_at_ms = steady_ms();
-    if (watch->peer) {
+    if (watch->peer)
         peer_ask_again(watch->peer);
-        return;
-    }
-    struct relay *relay = watch->relay;
-    struct tls_options tls;
-    struct sql_login login = choice_login(watch->choice, &relay->config->primary, &tls);
-    watch->peer = peer_open(relay->loop, relay->lanes.login, &login, on_answer, watch);
+    else
+        watch->peer = choice_connect(watch->choice, watch->relay, on_answer, watch);
 }
 
 void watch_refresh(struct watch *watch)

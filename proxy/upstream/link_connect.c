@@ -1,0 +1,87 @@
+/* A link's connections, all to one server, and the looks at that server's files. */
+#include "proxy/upstream/link_private.h"
+
+#include "common/mem.h"
+#include "proxy/relay.h"
+
+#include <errmsg.h>
+#include <inttypes.h>
+
+void link_disconnect(struct link *link)
+{
+    mirror_close(link->mirror);
+    scout_close(link->scout);
+    peer_close(link->peer);
+    link->mirror = NULL;
+    link->scout = NULL;
+    link->peer = NULL;
+    link->is_following = false;
+}
+
+static void on_connected(void *arg, const struct error *failure)
+{
+    struct link *link = arg;
+    if (failure) {
+        link_end(link, LINK_FAILED, failure);
+        return;
+    }
+    const struct origin *origin = &peer_facts(link->peer)->origin;
+    struct error err;
+    if (link->has_origin && (!origin_is_same_server(origin, &link->origin) ||
+                             origin->relay_timeline < link->origin.relay_timeline)) {
+        error_set(
+            &err, CR_SERVER_LOST,
+            "another server answered the next connection; the address must lead to one server");
+        link_end(link, LINK_FAILED, &err);
+    } else if (origin->server_id == link->relay->config->server_id) {
+        error_set(&err, 0, "it has the relay's own server_id, %" PRIu32 "; give the relay another",
+                  origin->server_id);
+        link_end(link, LINK_FAILED, &err);
+    } else {
+        link->has_origin = true;
+        link->origin = *origin;
+        link->next_step(link);
+    }
+}
+
+void link_with_peer(struct link *link, link_step_fn *step)
+{
+    if (link->peer && !link->scout) {
+        step(link);
+        return;
+    }
+    link_disconnect(link);
+    link->next_step = step;
+    link->peer = choice_connect(link->choice, link->relay, on_connected, link);
+}
+
+static void send_scout(struct link *link)
+{
+    struct dump_request request = {
+        .file = link->wanted_file,
+        .offset = BINLOG_MAGIC_SIZE,
+        .position = link->wanted_position,
+        .relay_timeline = link->succession.relay_timeline,
+        .timeout_ms = link->relay->config->primary.connect_timeout_ms,
+    };
+    link->scout = scout_start(link->relay->loop, link->peer, &request, link->on_sighting, link);
+    gtid_set_free(link->wanted_position);
+    link->wanted_position = NULL;
+}
+
+void link_look_at(struct link *link, const char *file, scout_done_fn *on_sighting)
+{
+    text_copy(link->wanted_file, sizeof link->wanted_file, file);
+    link->on_sighting = on_sighting;
+    link_with_peer(link, send_scout);
+}
+
+void link_look_at_next_file(struct link *link, scout_done_fn *on_sighting)
+{
+    const struct binlog_file *newest = store_newest_file(link->store);
+    const char *digits = strrchr(newest->name, '.') + 1;
+    char *name = xasprintf("%.*s%0*" PRIu32, (int)(digits - newest->name), newest->name,
+                           (int)strlen(digits), newest->number + 1);
+    link_look_at(link, name, on_sighting);
+    free(name);
+}

@@ -1,0 +1,121 @@
+/*
+ * Why a server cannot go on where the stored bytes end. A purged or torn file is passed if no
+ * transaction is missing; anything else is a divergence.
+ */
+#include "proxy/upstream/link_private.h"
+
+#include <inttypes.h>
+
+static bool continues_newest_file(const struct link *link, const struct file_head *head)
+{
+    const struct binlog_file *newest = store_newest_file(link->store);
+    return head->number > newest->number && !file_head_is_renamed(head, newest) &&
+           gtid_set_equal(head->header.opening, newest->timeline->state);
+}
+
+/* After a crash, the next file opens with exactly what the server has kept. */
+static void on_file_after_loss(void *arg, const struct sighting *sighting,
+                               const struct error *failure)
+{
+    struct link *link = arg;
+    link->succession.kind = SUCCESSION_DIVERGED;
+    if (is_not_there(failure) ||
+        (sighting && !gtid_set_covers(store_executed(link->store), sighting->head->header.opening)))
+        link_with_peer(link, link_start_over);
+    else
+        link_begin_timeline(link, sighting, failure);
+}
+
+static void diverge(struct link *link, bool has_lost_tail)
+{
+    if (!link->succession.is_forced) {
+        struct error err;
+        error_set(&err, ERROR_BINLOG_FATAL,
+                  "diverged: %s. It has lost the end of its binlog, or was restored or reset, and "
+                  "may have reused GTIDs; nothing of it was appended. Switch to a server that has "
+                  "all of '%s', or accept the loss with START REPLICA FORCE and then check the "
+                  "replicas with a diff",
+                  link->finding.message, gtid_set_brief(store_executed(link->store)).text);
+        /* A relay that has lost its tail fetches it again, so it is worth another try. */
+        link_end(link, link->origin.is_relay ? LINK_REFUSED : LINK_DIVERGED, &err);
+    } else if (has_lost_tail) {
+        link_look_at_next_file(link, on_file_after_loss);
+    } else {
+        link_with_peer(link, link_start_over);
+    }
+}
+
+static void on_oldest_file(void *arg, const struct sighting *sighting, const struct error *failure)
+{
+    struct link *link = arg;
+    if (failure) {
+        link_end(link, LINK_FAILED, failure);
+        return;
+    }
+    const struct binlog_file *newest = store_newest_file(link->store);
+    const struct file_head *oldest = sighting->head;
+    bool is_later = oldest->number > newest->number || file_head_is_renamed(oldest, newest);
+    if (continues_newest_file(link, oldest)) {
+        log_info("the primary has purged %s, but no transaction is missing before its %s",
+                 newest->name, oldest->name);
+        link_begin_file(link, oldest);
+    } else if (is_later && gtid_set_covers(oldest->header.opening, newest->timeline->state)) {
+        link->succession.kind = SUCCESSION_SWITCH;
+        link_begin_timeline(link, sighting, NULL);
+    } else {
+        error_set(&link->finding, 0, "it has no %s, and its oldest file, %s, opens with '%s'",
+                  newest->name, oldest->name, gtid_set_brief(oldest->header.opening).text);
+        diverge(link, false);
+    }
+}
+
+static void on_own_file(void *arg, const struct sighting *sighting, const struct error *failure)
+{
+    struct link *link = arg;
+    if (is_not_there(failure)) {
+        link_look_at(link, "", on_oldest_file);
+    } else if (failure) {
+        link_end(link, LINK_FAILED, failure);
+    } else {
+        const struct binlog_header *ours = &store_newest_file(link->store)->header;
+        const struct binlog_header *theirs = &sighting->head->header;
+        diverge(link, ours->time == theirs->time && ours->server_id == theirs->server_id &&
+                          gtid_set_equal(ours->opening, theirs->opening));
+    }
+}
+
+void link_examine_unproven(struct link *link)
+{
+    if (!link->must_match) {
+        link_with_peer(link, link_switch_over);
+    } else if (link->is_proven) {
+        link_end(link, LINK_FAILED, &link->finding);
+    } else if (!link->is_doubted) {
+        link->is_doubted = true; /* a fault on the way must not pass for another history */
+        link_with_peer(link, link_resume);
+    } else {
+        link_look_at(link, store_newest_file(link->store)->name, on_own_file);
+    }
+}
+
+static void on_file_after_error(void *arg, const struct sighting *sighting,
+                                const struct error *failure UNUSED)
+{
+    struct link *link = arg;
+    const struct binlog_file *newest = store_newest_file(link->store);
+    if (sighting && continues_newest_file(link, sighting->head)) {
+        log_warning("the primary's %s is torn after offset %" PRIu64 ", as by a crash; no whole "
+                    "transaction is missing before %s",
+                    newest->name, newest->size, sighting->name);
+        link_begin_file(link, sighting->head);
+        return;
+    }
+    error_wrap(&link->finding, "it cannot send %s beyond offset %" PRIu64, newest->name,
+               newest->size);
+    link_end(link, LINK_FAILED, &link->finding);
+}
+
+void link_examine_unreadable(struct link *link)
+{
+    link_look_at_next_file(link, on_file_after_error);
+}

@@ -1,0 +1,80 @@
+/*
+ * What the files of a link share. Its steps, of which each dump takes a connection of its own:
+ *
+ *   nothing stored:      find the first file > look at it > begin timeline 1 > resume
+ *   the same server:     resume: prove the last transaction, and mirror
+ *     proof fails:       is our file there? yes: diverged. no: does its oldest file continue ours?
+ *     it cannot read on: does its next file continue ours? then a crash has torn this one
+ *   another server:      has it all that we hold? > find the file > look > new timeline > resume
+ *
+ * So a timeline is only begun after a look at its first file has shown what that would lose, and
+ * bytes are only ever appended after a proof on the same connection.
+ *
+ * A step that has its peer may end the link and so free it: its caller must then leave it alone.
+ */
+#pragma once
+
+#include "common/packet.h"
+#include "proxy/upstream/link.h"
+#include "proxy/upstream/succession.h"
+
+typedef void link_step_fn(struct link *link);
+
+struct link {
+    struct relay *relay;
+    struct store *store;
+    const struct choice *choice;
+    struct link_handler handler;
+
+    struct peer *peer;
+    link_step_fn *next_step; /* once the peer has answered */
+    bool has_origin;
+    struct origin origin; /* what every connection of this link must lead to */
+
+    struct scout *scout;
+    char wanted_file[BINLOG_NAME_MAX + 1];
+    struct gtid_set *wanted_position;
+    scout_done_fn *on_sighting;
+    struct succession succession;
+
+    struct mirror *mirror;
+    bool is_following;
+    bool must_match; /* this server wrote the newest file, or handed it on */
+    bool is_proven;  /* by a probe or a look of this link */
+    bool is_doubted; /* a proof has failed once */
+    uint32_t timeline_of_last_eof;
+    struct error finding; /* why the mirror ended, while that is looked into */
+
+    bool is_awaited_by_store, is_closed;
+};
+
+/* link.c */
+void link_end(struct link *link, enum link_end why, const struct error *cause);
+/* Proves and mirrors, on the link's peer. */
+link_step_fn link_resume;
+
+/* link_connect.c */
+/* Takes the step with a peer that has made no dump yet. */
+void link_with_peer(struct link *link, link_step_fn *step);
+void link_disconnect(struct link *link);
+/* "" is the oldest file. `on_sighting` gets the link as its argument. */
+void link_look_at(struct link *link, const char *file, scout_done_fn *on_sighting);
+/* The file whose number follows that of the newest stored one. */
+void link_look_at_next_file(struct link *link, scout_done_fn *on_sighting);
+
+/* link_begin.c. Each of these resumes in what it has begun. */
+void link_begin_file(struct link *link, const struct file_head *head);
+scout_done_fn link_begin_timeline; /* of the kind in link->succession */
+link_step_fn link_start_afresh;    /* nothing is stored */
+link_step_fn link_switch_over;     /* on another server, or on files of another name */
+link_step_fn link_start_over;      /* from the oldest file of a server that has diverged */
+
+/* link_examine.c. The mirror has ended, and link->finding says how. */
+void link_examine_unproven(struct link *link);
+void link_examine_unreadable(struct link *link);
+
+/* Whether a look has failed because the server has no such file or position. */
+static inline bool is_not_there(const struct error *failure)
+{
+    return failure && failure->code == ERROR_BINLOG_FATAL;
+}
