@@ -6,16 +6,16 @@
 
 #include <errmsg.h>
 
-/* Unlike a SELECT, this does not fail on the variables that a server lacks. */
-#define SETTINGS_QUERY                                                                           \
-    "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_id', 'server_uuid', "      \
-    "'log_bin', 'gtid_mode', 'gtid_domain_id', 'read_only', 'rpl_semi_sync_master_enabled', "    \
-    "'rpl_semi_sync_source_enabled', 'binrelay_timeline', 'binlog_format', 'binlog_row_image', " \
-    "'binlog_row_metadata', 'gtid_strict_mode', 'group_replication_group_name', "                \
-    "'binlog_encryption', 'character_set_server', 'collation_server', 'lower_case_table_names')"
+/* Unlike a SELECT, this does not fail on the variables that a server lacks. noted_names follow. */
+#define SETTINGS_QUERY_START                                                                  \
+    "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_id', 'server_uuid', "   \
+    "'log_bin', 'gtid_mode', 'gtid_domain_id', 'read_only', 'rpl_semi_sync_master_enabled', " \
+    "'rpl_semi_sync_source_enabled', 'binrelay_timeline'"
 
 /* That query has the server list all its variables, so it is not repeated sooner than this. */
 #define SETTINGS_LAST_MS 500
+
+#define EMPTY_RELAY "that relay holds nothing yet; see its own SHOW REPLICA STATUS"
 
 const char *const noted_names[NOTED_COUNT] = {
     [NOTED_FORMAT] = "binlog_format",
@@ -102,7 +102,7 @@ static bool read_timeline(struct facts *facts, const struct sql_result *result, 
 static bool read_timelines(struct facts *facts, const struct sql_result *result, struct error *err)
 {
     if (!result->row_count)
-        return fail(err, "that relay holds nothing yet; see its own SHOW REPLICA STATUS");
+        return fail(err, EMPTY_RELAY);
     facts->timelines = xcalloc(result->row_count, sizeof *facts->timelines);
     facts->timeline_count = result->row_count;
     facts->origin.relay_timeline = (uint32_t)result->row_count;
@@ -209,7 +209,7 @@ static bool read_identity(struct origin *origin, const struct sql_result *result
     const char *version = setting(result, "version"), *uuid = setting(result, "server_uuid");
     origin->is_relay = setting(result, "binrelay_timeline");
     if (origin->is_relay && !number_setting(result, "binrelay_timeline"))
-        return fail(err, "that relay holds nothing yet; see its own SHOW REPLICA STATUS");
+        return fail(err, EMPTY_RELAY);
     if (!version)
         return fail(err, "it does not tell its version; it must be MariaDB, MySQL or binrelay");
     text_copy(origin->version, sizeof origin->version, version);
@@ -264,6 +264,17 @@ static void on_settings(void *arg, const struct sql_result *result, const struct
         ask_for_gtids(peer);
 }
 
+static void ask_for_settings(struct peer *peer)
+{
+    struct buf query = {0};
+    buf_put_text(&query, SETTINGS_QUERY_START);
+    for (size_t i = 0; i < NOTED_COUNT; i++)
+        buf_printf(&query, ", '%s'", noted_names[i]);
+    buf_put_text(&query, ")");
+    sql_fetch(peer->client, buf_text(&query), peer->timeout_ms, on_settings, peer);
+    buf_free(&query);
+}
+
 void peer_ask_again(struct peer *peer)
 {
     struct facts *fresh = &peer->fresh;
@@ -278,7 +289,7 @@ void peer_ask_again(struct peer *peer)
     }
     fresh->origin.address = peer->address;
     peer->settings_asked_at_ms = fresh->asked_at_ms;
-    sql_fetch(peer->client, SETTINGS_QUERY, peer->timeout_ms, on_settings, peer);
+    ask_for_settings(peer);
 }
 
 static const char *login_remedy(int code)

@@ -14,7 +14,7 @@ struct peer_timeline {
     struct gtid_set *start, *end, *base, *kept, *hole;
 };
 
-/* Variables that the relay only passes on. */
+/* Variables whose values are kept as text, mostly to be passed on. */
 enum noted {
     NOTED_FORMAT,
     NOTED_ROW_IMAGE,
