@@ -51,6 +51,9 @@ struct primary_config {
 #define START_FROM_OLDEST "oldest"
 #define START_FROM_LATEST "latest"
 
+/* For each enum tls_mode, as the file names it; then NULL. */
+extern const char *const tls_mode_names[];
+
 /* TLS on the relay's own port. */
 struct server_tls_config {
     bool required;

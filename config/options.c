@@ -28,7 +28,7 @@
     {section "password_env", &type_password_env, place, OPTION_ALTERNATIVE, \
      .help = "An environment variable that holds it."}
 
-static const char *const tls_modes[] =
+const char *const tls_mode_names[] =
     {"disabled", "preferred", "required", "verify_ca", "verify_identity", NULL};
 static const char *const log_formats[] = {"text", "json", NULL};
 
@@ -104,7 +104,7 @@ static const struct option_def config_options[] = {
      .fallback = "10s", .max = DAY_MS,
      .help = "How long the primary may be away before the candidates are looked at."},
     {"primary.tls.mode", &type_choice, IN_CONFIG(primary.tls.mode), .fallback = "preferred",
-     .choices = tls_modes,
+     .choices = tls_mode_names,
      .help = "From `required` on, the link never falls back to plaintext."},
     {"primary.tls.ca", &type_file, IN_CONFIG(primary.tls.ca),
      .help = "The authority that the primary's certificate is checked against."},
@@ -171,7 +171,7 @@ static const struct option_def config_options[] = {
     {"diff.source", &type_server, IN_CONFIG(diff.source),
      .help = "The server to compare with. By default the primary; needed behind another relay."},
     {"diff.tls.mode", &type_choice, IN_CONFIG(diff.tls.mode), .inherits = "primary.tls.mode",
-     .choices = tls_modes,
+     .choices = tls_mode_names,
      .help = "TLS on a diff's links."},
     {"diff.tls.ca", &type_file, IN_CONFIG(diff.tls.ca), .inherits = "primary.tls.ca",
      .help = "The authority that those servers' certificates are checked against."},

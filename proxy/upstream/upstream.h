@@ -15,8 +15,8 @@ struct upstream;
 /* After the store has opened. The first connection is made from a later turn of the loop. */
 MUST_CHECK struct upstream *upstream_start(struct relay *relay, struct error *err);
 /* After store_drain, state_drain and the closing of every session; before the lanes are freed. */
-void upstream_free(struct upstream *upstream);
-/* After relay->config has been replaced. It reconnects only if the change calls for that. */
+void upstream_free(struct upstream *upstream); /* NULL is fine */
+/* After relay->config has changed. It reconnects only if the change calls for that. */
 void upstream_reconfigure(struct upstream *upstream);
 
 /* The texts are never NULL, and are borrowed until the end of this turn of the loop. */
@@ -25,7 +25,6 @@ struct upstream_status {
     const char *state;
     bool is_running;   /* not stopped by STOP REPLICA */
     bool is_mirroring; /* IO_Running: Yes if this, else Connecting if is_running, else No */
-    bool is_diverged;  /* the primary's history contradicts what is stored */
     bool is_refused;   /* diverged, or the primary lacks or has purged transactions */
     bool has_disk_fault;
 
@@ -42,7 +41,6 @@ struct upstream_status {
 
     bool has_lag; /* false is NULL in Seconds_Behind_Master */
     uint64_t lag_seconds;
-    int64_t last_heartbeat_at;                             /* seconds since 1970, or 0 */
     uint64_t heartbeats, reconnects, acks, bytes_received; /* since the start of the process */
 
     bool wants_semi_sync;     /* primary.semi_sync */

@@ -1,0 +1,109 @@
+/*
+ * Follows a promotion. Once the primary has been away or read-only for primary.failover_grace, the
+ * candidates are canvassed again and again, until one alone qualifies or the primary is back.
+ */
+#include "proxy/upstream/upstream_private.h"
+
+#include "common/clock.h"
+#include "common/mem.h"
+#include "index/store.h"
+#include "proxy/upstream/candidates.h"
+
+#include <event2/event.h>
+
+#define POLL_MS 500
+
+struct failover {
+    struct upstream *upstream;
+    struct event *poll;
+    struct canvass *canvass;    /* or NULL */
+    uint64_t troubled_since_ms; /* or 0 */
+};
+
+static bool is_primary_in_trouble(const struct upstream *upstream)
+{
+    if (upstream->choice.is_stopped || !config_of(upstream)->candidates.count)
+        return false;
+    const struct mirror *mirror = mirror_of(upstream);
+    if (!mirror)
+        return !fault_is(&upstream->fault, LINK_DISK_FAULT);
+    const struct facts *facts = watched_facts(upstream);
+    return facts && facts->settings.is_read_only && !facts->origin.is_relay;
+}
+
+/* What the relay holds, and what a primary that is merely read-only has yet to send. */
+static struct gtid_set *needed_of_candidates(const struct upstream *upstream)
+{
+    const struct gtid_set *ours = store_executed(upstream->relay->store);
+    struct gtid_set *needed = ours ? gtid_set_copy(ours) : NULL;
+    const struct facts *facts = watched_facts(upstream);
+    if (needed && facts)
+        gtid_set_unite(needed, facts->executed);
+    return needed;
+}
+
+static void on_canvassed(void *arg)
+{
+    struct failover *failover = arg;
+    struct upstream *upstream = failover->upstream;
+    struct gtid_set *needed = needed_of_candidates(upstream);
+    struct address winner;
+    struct error why;
+    bool has_winner = canvass_winner(failover->canvass, needed, &winner, &why);
+    gtid_set_free(needed);
+    canvass_close(failover->canvass);
+    failover->canvass = NULL;
+    if (!is_primary_in_trouble(upstream))
+        return;
+
+    if (has_winner) {
+        log_warning("the primary %s is gone or read-only; following %s, which has been promoted",
+                    upstream_primary_name(upstream).text, address_format(&winner).text);
+        upstream_follow(upstream, &winner);
+    } else {
+        fault_explain_wait(&upstream->fault, &why);
+    }
+}
+
+static void on_poll(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
+{
+    struct failover *failover = arg;
+    struct upstream *upstream = failover->upstream;
+    timer_start(failover->poll, POLL_MS);
+    if (!is_primary_in_trouble(upstream)) {
+        failover_reset(failover);
+        return;
+    }
+    if (!failover->troubled_since_ms)
+        failover->troubled_since_ms = steady_ms();
+    if (!failover->canvass &&
+        steady_ms() - failover->troubled_since_ms >= config_of(upstream)->failover_grace_ms)
+        failover->canvass =
+            canvass_start(upstream->relay, &upstream->choice, on_canvassed, failover);
+}
+
+struct failover *failover_start(struct upstream *upstream)
+{
+    struct failover *failover = xmalloc(sizeof *failover);
+    *failover = (struct failover){
+        .upstream = upstream,
+        .poll = must_exist(evtimer_new(upstream->relay->loop, on_poll, failover)),
+    };
+    timer_start(failover->poll, POLL_MS);
+    return failover;
+}
+
+void failover_reset(struct failover *failover)
+{
+    canvass_close(failover->canvass);
+    failover->canvass = NULL;
+    failover->troubled_since_ms = 0;
+    fault_explain_wait(&failover->upstream->fault, NULL);
+}
+
+void failover_free(struct failover *failover)
+{
+    canvass_close(failover->canvass);
+    event_free(failover->poll);
+    free(failover);
+}

@@ -1,0 +1,58 @@
+/* What upstream.c shares with the files that follow a promotion and report the status. */
+#pragma once
+
+#include "proxy/relay.h"
+#include "proxy/upstream/fault.h"
+#include "proxy/upstream/watch.h"
+
+struct upstream {
+    struct relay *relay;
+    struct choice choice;
+    char *settings; /* those that take a new connection to change */
+    bool is_forced;
+
+    struct link *link;   /* NULL while it is stopped, diverged or waiting to retry */
+    struct watch *watch; /* only while it mirrors */
+    struct event *retry, *settle;
+    uint64_t retry_ms;
+    struct fault fault;
+    struct failover *failover;
+
+    bool has_ever_mirrored, has_link_mirrored;
+    bool primary_has_semi_sync, has_warned_of_semi_sync;
+    struct noted_values noted;
+    struct mirror_stats stats;
+    uint64_t reconnects;
+};
+
+/* upstream.c */
+struct address_text upstream_primary_name(const struct upstream *upstream);
+/* Chooses that server, as CHANGE MASTER would, and connects to it. */
+void upstream_follow(struct upstream *upstream, const struct address *address);
+
+/* upstream_failover.c */
+MUST_CHECK struct failover *failover_start(struct upstream *upstream);
+/* Starts the grace period afresh. */
+void failover_reset(struct failover *failover);
+void failover_free(struct failover *failover);
+
+static inline const struct primary_config *config_of(const struct upstream *upstream)
+{
+    return &upstream->relay->config->primary;
+}
+
+/* These two are NULL unless it mirrors. */
+static inline const struct mirror *mirror_of(const struct upstream *upstream)
+{
+    return upstream->link ? link_mirror(upstream->link) : NULL;
+}
+
+static inline const struct facts *watched_facts(const struct upstream *upstream)
+{
+    return upstream->watch ? watch_facts(upstream->watch) : NULL;
+}
+
+static inline bool uses_tls(const struct mirror *mirror)
+{
+    return sql_client_peer(peer_client(mirror_peer(mirror)))->tls_version[0];
+}

@@ -1,0 +1,87 @@
+/* What the rest of the relay may read of the link and of the primary. It changes nothing. */
+#include "proxy/upstream/upstream_private.h"
+
+#include "common/packet.h"
+
+static const char *state_name(const struct upstream *upstream)
+{
+    static const char *const after_fault[] = {
+        [LINK_REFUSED] = "refused", [LINK_DIVERGED] = "diverged", [LINK_DISK_FAULT] = "disk fault"};
+    if (upstream->choice.is_stopped)
+        return "stopped";
+    if (upstream->fault.is_present && upstream->fault.kind != LINK_FAILED)
+        return after_fault[upstream->fault.kind];
+    if (!upstream->link)
+        return upstream->fault.is_present ? "waiting to retry" : "connecting";
+    if (mirror_of(upstream))
+        return "mirroring";
+    return link_has_reached_server(upstream->link) ? "verifying" : "connecting";
+}
+
+struct upstream_status upstream_status(const struct upstream *upstream)
+{
+    const struct fault *fault = &upstream->fault;
+    const struct primary_config *config = config_of(upstream);
+    struct tls_options tls;
+    struct sql_login login = choice_login(&upstream->choice, config, &tls);
+    const struct mirror *mirror = fault_is(fault, LINK_DISK_FAULT) ? NULL : mirror_of(upstream);
+    bool has_error = fault->text[0];
+    int last_errno = fault->cause.code ? fault->cause.code : ERROR_UNKNOWN;
+    bool is_acknowledging = mirror && mirror_is_acknowledging(mirror);
+    return (struct upstream_status){
+        .state = state_name(upstream),
+        .is_running = !upstream->choice.is_stopped,
+        .is_mirroring = mirror,
+        .is_refused = fault_is(fault, LINK_DIVERGED) || fault_is(fault, LINK_REFUSED),
+        .has_disk_fault = fault_is(fault, LINK_DISK_FAULT),
+        .address = login.address,
+        .user = login.user,
+        .tls_mode = tls_mode_names[tls.mode],
+        .may_use_tls = tls.mode != TLS_MODE_DISABLED,
+        .uses_tls = mirror && uses_tls(mirror),
+        .heartbeat_ms = config->heartbeat_ms,
+        .retry_ms = MAX(upstream->retry_ms, config->retry_min_ms),
+        .last_errno = has_error ? last_errno : 0,
+        .last_error = fault->text,
+        .last_error_at = has_error ? fault->noted_at : 0,
+        .has_lag = mirror,
+        .lag_seconds = upstream->stats.lag_seconds,
+        .heartbeats = upstream->stats.heartbeats,
+        .reconnects = upstream->reconnects,
+        .acks = upstream->stats.acks,
+        .bytes_received = upstream->stats.bytes,
+        .wants_semi_sync = config->semi_sync,
+        .is_acknowledging = is_acknowledging,
+        .is_semi_sync_missed = upstream->primary_has_semi_sync && !is_acknowledging,
+    };
+}
+
+struct primary_view upstream_primary_view(const struct upstream *upstream)
+{
+    const struct facts *facts = watched_facts(upstream);
+    if (!facts || facts->origin.is_relay)
+        return (struct primary_view){.owned = "", .group_name = ""};
+    return (struct primary_view){
+        .is_known = true,
+        .executed = facts->executed,
+        .slave_pos = facts->slave_pos,
+        .purged = facts->purged,
+        .owned = facts->owned ? facts->owned : "",
+        .group_name = facts->settings.noted.of[NOTED_GROUP],
+        .asked_at_ms = facts->asked_at_ms,
+    };
+}
+
+const char *upstream_primary_setting(const struct upstream *upstream, const char *name)
+{
+    for (size_t i = 0; i < NOTED_COUNT; i++) {
+        if (strcasecmp(name, noted_names[i]) == 0 && upstream->noted.of[i][0])
+            return upstream->noted.of[i];
+    }
+    return NULL;
+}
+
+const char *upstream_password(const struct upstream *upstream)
+{
+    return choice_login(&upstream->choice, config_of(upstream), &(struct tls_options){0}).password;
+}
