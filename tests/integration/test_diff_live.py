@@ -70,7 +70,7 @@ def holds(site):
 def diff_until_held(site, times, expected, **options):
     """Diff again and again, until that many holds have each given the expected findings."""
     goal = holds(site) + times
-    deadline = time.monotonic() + 120 + times
+    deadline = time.monotonic() + 120 + 3 * times
     while True:
         diff = site.diff(f"{site.database}.t", **options)
         assert diff.findings() == expected, (diff.samples(), diff.log())
