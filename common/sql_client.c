@@ -1,7 +1,12 @@
+/*
+ * Connector/C logs in, and the statements then go straight over its socket. Its own non-blocking
+ * calls switch stacks and copy for every row, which made a fifth of a diff's work on all sides.
+ */
 #include "common/sql_client.h"
 
 #include "common/clock.h"
 #include "common/mem.h"
+#include "common/packet.h"
 #include "common/sql_login.h"
 #include "common/sql_result.h"
 
@@ -13,34 +18,23 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#define TURN_BYTES (256 * KIB)
-#define ROW_COST 64 /* in bytes, so that tiny rows use up a turn too */
+#define READ_SIZE (256 * KIB) /* a turn's budget */
+#define KEPT_INPUT_MAX MIB    /* between statements */
 
-enum phase {
-    PHASE_LOGIN,
-    PHASE_IDLE,
-    PHASE_ANSWER, /* sending a statement, and waiting for its columns, OK or error */
-    PHASE_ROWS,
-    PHASE_LOST,
-    PHASE_TAKEN,
-};
+enum phase { PHASE_LOGIN, PHASE_IDLE, PHASE_QUERY, PHASE_LOST, PHASE_TAKEN };
 
 struct sql_client {
     struct event_base *loop;
     enum phase phase;
     struct sql_attempt *attempt;
-    MYSQL *connection;
+    MYSQL *connection; /* owns the channel */
+    struct channel channel;
     struct sql_peer peer;
     struct event *readable, *writable, *next_turn, *deadline;
     bool is_calling_back, is_closed;
 
-    /* The library's call that is under way, and where it leaves its outcome. */
-    int waits_for; /* MYSQL_WAIT_ flags; 0 if no call is suspended */
-    int refused;
-    MYSQL_RES *rows;
-    MYSQL_ROW row;
-
-    char *statement;
+    struct buf output, input;
+    struct sql_answer answer;
     uint64_t timeout_ms;
     sql_row_fn *on_row;
     sql_done_fn *done;
@@ -55,50 +49,10 @@ bool sql_is_connection_failure(const struct error *failure)
            (failure->code >= CER_MIN_ERROR && failure->code <= CER_MAX_ERROR);
 }
 
-static void stop_waiting(struct sql_client *client)
-{
-    event_del(client->readable);
-    event_del(client->writable);
-    event_del(client->next_turn);
-    event_del(client->deadline);
-}
-
-/* OpenSSL keeps errors by thread, and the library takes any old one there for its own failure. */
-static void prepare_call(const struct sql_client *client)
-{
-    if (client->peer.tls_cipher[0])
-        ERR_clear_error();
-}
-
-static void continue_call(struct sql_client *client)
-{
-    prepare_call(client);
-    int ready = client->waits_for & ~MYSQL_WAIT_TIMEOUT;
-    client->waits_for = client->phase == PHASE_ANSWER
-                            ? mysql_real_query_cont(&client->refused, client->connection, ready)
-                            : mysql_fetch_row_cont(&client->row, client->rows, ready);
-}
-
-static void forget_query(struct sql_client *client)
-{
-    stop_waiting(client);
-    if (client->rows) {
-        client->rows->handle = NULL; /* or the library would read the rest of them */
-        mysql_free_result(client->rows);
-        client->rows = NULL;
-    }
-    free(client->statement);
-    client->statement = NULL;
-}
-
-/* Without a word to the server. A suspended call runs into the error, and frees what it holds. */
+/* Without a word to the server. */
 static void cut_off(struct sql_client *client)
 {
-    if (client->connection->net.pvio)
-        shutdown(mysql_get_socket(client->connection), SHUT_RDWR);
-    while (client->waits_for)
-        continue_call(client);
-    client->phase = PHASE_LOST;
+    shutdown(mysql_get_socket(client->connection), SHUT_RDWR);
 }
 
 static void free_client(struct sql_client *client)
@@ -106,18 +60,18 @@ static void free_client(struct sql_client *client)
     if (client->attempt)
         sql_attempt_abandon(client->attempt);
     if (client->connection) {
-        stop_waiting(client);
-        /* An idle server is told, so that it logs no aborted connection. That fits any socket. */
-        if (client->phase != PHASE_IDLE)
-            cut_off(client);
-        forget_query(client);
         event_free(client->readable);
         event_free(client->writable);
         event_free(client->next_turn);
         event_free(client->deadline);
+        /* An idle server is told, so that it logs no aborted connection. That fits any socket. */
+        if (client->phase != PHASE_IDLE)
+            cut_off(client);
         mysql_close(client->connection);
         ERR_clear_error();
     }
+    buf_free(&client->output);
+    buf_free(&client->input);
     sql_collector_free(&client->collector);
     free(client);
 }
@@ -133,12 +87,16 @@ void sql_client_close(struct sql_client *client)
 /* The client may be gone after this. */
 static void finish_query(struct sql_client *client, const struct error *failure)
 {
-    stop_waiting(client);
-    if (failure && sql_is_connection_failure(failure))
+    event_del(client->readable);
+    event_del(client->writable);
+    event_del(client->next_turn);
+    event_del(client->deadline);
+    client->phase = failure && sql_is_connection_failure(failure) ? PHASE_LOST : PHASE_IDLE;
+    /* A server that has refused a statement before its end would misread the next. */
+    if (client->phase == PHASE_LOST || client->output.len)
         cut_off(client);
-    else
-        client->phase = PHASE_IDLE;
-    forget_query(client);
+    if (!client->input.len && client->input.capacity > KEPT_INPUT_MAX)
+        buf_free(&client->input);
     if (!client->fetched) {
         client->done(client->arg, failure);
         return;
@@ -149,93 +107,72 @@ static void finish_query(struct sql_client *client, const struct error *failure)
     sql_collector_free(&collector);
 }
 
-static void finish_with_status(struct sql_client *client)
-{
-    struct error err;
-    bool is_fine = mysql_errno(client->connection) == 0 || sql_fail_from(client->connection, &err);
-    finish_query(client, is_fine ? NULL : &err);
-}
-
-static void await_socket(struct sql_client *client)
-{
-    event_add(client->waits_for & MYSQL_WAIT_WRITE ? client->writable : client->readable, NULL);
-}
-
-/* Returns what the row costs of a turn. */
-static size_t deliver_row(struct sql_client *client)
-{
-    struct sql_row row = {mysql_num_fields(client->rows), (const char *const *)client->row,
-                          mysql_fetch_lengths(client->rows)};
-    if (client->fetched) {
-        sql_collect_row(&client->collector, &row);
-    } else if (client->on_row) {
-        client->is_calling_back = true;
-        client->on_row(client->arg, &row);
-        client->is_calling_back = false;
-    }
-    size_t cost = ROW_COST;
-    for (unsigned i = 0; i < row.count; i++)
-        cost += row.lengths[i];
-    return cost;
-}
-
-static void read_rows(struct sql_client *client)
-{
-    for (size_t spent = 0; spent < TURN_BYTES;) {
-        if (client->waits_for) {
-            continue_call(client);
-        } else {
-            prepare_call(client);
-            client->waits_for = mysql_fetch_row_start(&client->row, client->rows);
-        }
-        if (client->waits_for) {
-            await_socket(client);
-            return;
-        }
-        if (!client->row) {
-            finish_with_status(client);
-            return;
-        }
-        spent += deliver_row(client);
-        if (client->is_closed) {
-            free_client(client);
-            return;
-        }
-        if (client->collector.bytes > SQL_RESULT_MAX) {
-            finish_query(client, &(struct error){.code = CR_NET_PACKET_TOO_LARGE,
-                                                 .message = "the server's answer is too large"});
-            return;
-        }
-    }
-    timer_start(client->next_turn, 0);
-}
-
-static void read_answer(struct sql_client *client)
-{
-    if (client->waits_for)
-        continue_call(client);
-    if (client->waits_for) {
-        await_socket(client);
-        return;
-    }
-    client->rows = client->refused ? NULL : mysql_use_result(client->connection);
-    if (!client->rows) {
-        finish_with_status(client);
-        return;
-    }
-    for (unsigned i = 0; client->fetched && i < mysql_num_fields(client->rows); i++)
-        sql_collect_name(&client->collector, mysql_fetch_field_direct(client->rows, i)->name);
-    client->phase = PHASE_ROWS;
-    read_rows(client);
-}
-
-static void on_ready(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
+/* A write that fails needs no report, since the next read fails too. */
+static void send_statement(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
 {
     struct sql_client *client = arg;
-    if (client->phase == PHASE_ANSWER)
-        read_answer(client);
+    struct error ignored;
+    size_t moved;
+    enum channel_status status =
+        channel_write(&client->channel, client->output.data, client->output.len, &moved, &ignored);
+    buf_consume(&client->output, moved);
+    if (!client->output.len)
+        buf_free(&client->output);
+    else if (status == CHANNEL_OK || status == CHANNEL_AGAIN)
+        event_add(client->writable, NULL);
+}
+
+static bool collect(struct sql_collector *collector, enum answer_part part,
+                    const struct sql_row *row, struct error *err)
+{
+    if (part == ANSWER_NAME)
+        sql_collect_name(collector, row);
     else
-        read_rows(client);
+        sql_collect_row(collector, row);
+    return collector->bytes <= SQL_RESULT_MAX ||
+           fail_code(err, CR_NET_PACKET_TOO_LARGE, "the server's answer is too large");
+}
+
+/* Hands on the whole rows of the input, and says why it has stopped. */
+static enum answer_part take_input(struct sql_client *client, struct error *err)
+{
+    struct reader input = reader_over(client->input.data, client->input.len);
+    enum answer_part part;
+    client->is_calling_back = true;
+    do {
+        struct sql_row row;
+        part = sql_answer_next(&client->answer, &input, &row, err);
+        if (part != ANSWER_NAME && part != ANSWER_ROW)
+            break;
+        if (client->fetched && !collect(&client->collector, part, &row, err))
+            part = ANSWER_FAILED;
+        else if (client->on_row && part == ANSWER_ROW)
+            client->on_row(client->arg, &row);
+    } while (part != ANSWER_FAILED && !client->is_closed);
+    client->is_calling_back = false;
+    buf_consume(&client->input, client->input.len - input.left);
+    return part;
+}
+
+static void read_answer(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
+{
+    struct sql_client *client = arg;
+    struct error err, cause;
+    size_t moved;
+    enum channel_status status = channel_read(
+        &client->channel, buf_reserve(&client->input, READ_SIZE), READ_SIZE, &moved, &cause);
+    client->input.len += moved;
+    enum answer_part part = take_input(client, &err);
+    if (client->is_closed) {
+        free_client(client);
+    } else if (part != ANSWER_NEED_MORE) {
+        finish_query(client, part == ANSWER_END ? NULL : &err);
+    } else if (status != CHANNEL_OK && status != CHANNEL_AGAIN) {
+        error_set(&err, CR_SERVER_LOST, "lost the connection: %s", cause.message);
+        finish_query(client, &err);
+    } else if (channel_has_pending(&client->channel)) {
+        timer_start(client->next_turn, 0);
+    }
 }
 
 static void on_deadline(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
@@ -251,18 +188,20 @@ static void start_query(struct sql_client *client, const char *statement, uint64
                         void *arg)
 {
     assert(client->phase == PHASE_IDLE);
-    client->phase = PHASE_ANSWER;
-    client->statement = xstrdup(statement);
+    client->phase = PHASE_QUERY;
     client->timeout_ms = timeout_ms;
     client->arg = arg;
+
+    uint8_t sequence = 0;
+    size_t begin = packet_begin(&client->output);
+    buf_put_u8(&client->output, COMMAND_QUERY);
+    buf_put_text(&client->output, statement);
+    packet_end(&client->output, begin, &sequence);
+    client->answer = (struct sql_answer){.last_sequence = (uint8_t)(sequence - 1)};
+
     timer_start(client->deadline, timeout_ms);
-    prepare_call(client);
-    client->waits_for = mysql_real_query_start(&client->refused, client->connection,
-                                               client->statement, strlen(statement));
-    if (client->waits_for)
-        await_socket(client);
-    else
-        timer_start(client->next_turn, 0);
+    event_add(client->readable, NULL);
+    send_statement(-1, 0, client);
 }
 
 void sql_query(struct sql_client *client, const char *statement, uint64_t timeout_ms,
@@ -277,6 +216,7 @@ void sql_query(struct sql_client *client, const char *statement, uint64_t timeou
 void sql_fetch(struct sql_client *client, const char *statement, uint64_t timeout_ms,
                sql_result_fn *done, void *arg)
 {
+    client->on_row = NULL;
     client->fetched = done;
     start_query(client, statement, timeout_ms, arg);
 }
@@ -293,20 +233,27 @@ static void describe_peer(MYSQL *connection, struct sql_peer *peer)
     text_copy(peer->tls_cipher, sizeof peer->tls_cipher, cipher);
 }
 
+static bool adopt(struct sql_client *client, MYSQL *connection, struct error *err)
+{
+    struct event_base *loop = client->loop;
+    int fd = mysql_get_socket(connection);
+    client->connection = connection;
+    client->readable = must_exist(event_new(loop, fd, EV_READ | EV_PERSIST, read_answer, client));
+    client->writable = must_exist(event_new(loop, fd, EV_WRITE, send_statement, client));
+    client->next_turn = must_exist(evtimer_new(loop, read_answer, client));
+    client->deadline = must_exist(evtimer_new(loop, on_deadline, client));
+    describe_peer(connection, &client->peer);
+    return sql_take_over(connection, &client->channel, err);
+}
+
 static void on_login(void *arg, MYSQL *connection, const struct error *failure)
 {
     struct sql_client *client = arg;
+    struct error err;
     client->attempt = NULL;
-    client->connection = connection;
-    client->phase = connection ? PHASE_IDLE : PHASE_LOST;
-    if (connection) {
-        int fd = mysql_get_socket(connection);
-        client->readable = must_exist(event_new(client->loop, fd, EV_READ, on_ready, client));
-        client->writable = must_exist(event_new(client->loop, fd, EV_WRITE, on_ready, client));
-        client->next_turn = must_exist(evtimer_new(client->loop, on_ready, client));
-        client->deadline = must_exist(evtimer_new(client->loop, on_deadline, client));
-        describe_peer(connection, &client->peer);
-    }
+    if (connection && !adopt(client, connection, &err))
+        failure = &err;
+    client->phase = failure ? PHASE_LOST : PHASE_IDLE;
     client->done(client->arg, failure);
 }
 
@@ -328,5 +275,8 @@ bool sql_client_take_channel(struct sql_client *client, struct channel *channel,
 {
     assert(client->phase == PHASE_IDLE);
     client->phase = PHASE_TAKEN;
-    return sql_take_over(client->connection, channel, err);
+    *channel = client->channel;
+    bool is_quiet = client->input.len == 0;
+    buf_free(&client->input);
+    return is_quiet || fail(err, "the server sent bytes that nobody had asked for");
 }

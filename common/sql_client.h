@@ -12,6 +12,7 @@
 
 #include "common/address.h"
 #include "common/channel.h"
+#include "common/sql_answer.h"
 #include "common/sql_text.h"
 #include "common/tls_options.h"
 
@@ -47,12 +48,7 @@ struct sql_peer {
 };
 const struct sql_peer *sql_client_peer(const struct sql_client *client);
 
-/* Each value is followed by a NUL, and is NULL for SQL's NULL. Valid during the callback. */
-struct sql_row {
-    unsigned count;
-    const char *const *values;
-    const unsigned long *lengths;
-};
+/* The row is valid during the callback. */
 typedef void sql_row_fn(void *arg, const struct sql_row *row);
 
 /*
@@ -82,7 +78,7 @@ const char *sql_value(const struct sql_result *result, size_t row, unsigned colu
 const char *sql_named_value(const struct sql_result *result, size_t row, const char *name);
 
 /*
- * Hands over an idle client's connection, non-blocking, for commands that the library lacks. No
+ * Hands over an idle client's connection, non-blocking, for commands other than statements. No
  * query can follow. The client still owns the socket and the TLS state: free your events on the
  * socket, then end it all with sql_client_close.
  */

@@ -32,7 +32,6 @@
 /* Left out are the methods that hand the password itself to any server that asks. */
 #define LOGIN_METHODS "mysql_native_password,caching_sha2_password,sha256_password,client_ed25519"
 #define GREETING_MAX 1024
-#define PACKET_MAX (17 * MIB)
 
 struct sql_attempt {
     /* Only the loop touches these. */
@@ -53,12 +52,6 @@ struct sql_attempt {
     bool is_greeted, succeeded;
     struct error err;
 };
-
-bool sql_fail_from(MYSQL *connection, struct error *err)
-{
-    return fail_code(err, (int)mysql_errno(connection), "%s (error %u)", mysql_error(connection),
-                     mysql_errno(connection));
-}
 
 static void set_flag(MYSQL *connection, enum mysql_option option, my_bool value)
 {
@@ -186,7 +179,9 @@ static bool connect_and_log_in(struct sql_attempt *attempt)
             shutdown(fd, SHUT_RDWR);
         waits_for = mysql_real_connect_cont(&result, connection, waits_for & ~MYSQL_WAIT_TIMEOUT);
     }
-    return may_go_on && (result || sql_fail_from(connection, &attempt->err));
+    return may_go_on &&
+           (result || fail_code(&attempt->err, (int)mysql_errno(connection), "%s (error %u)",
+                                mysql_error(connection), mysql_errno(connection)));
 }
 
 /* A query may have hours to run, but a link that drops its packets is noticed within a minute. */
@@ -214,7 +209,6 @@ static void run_attempt(void *arg)
     fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
     fcntl(fd, F_SETFD, FD_CLOEXEC);
     keep_alive(fd);
-    connection->net.max_packet_size = PACKET_MAX;
 }
 
 static void free_attempt(struct sql_attempt *attempt)

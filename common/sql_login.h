@@ -16,8 +16,5 @@ MUST_CHECK struct sql_attempt *sql_attempt_start(struct event_base *loop, struct
 /* Wakes the worker, which then cleans up. `done` is not called. */
 void sql_attempt_abandon(struct sql_attempt *attempt);
 
-/* The connection's last error. Returns false. */
-bool sql_fail_from(MYSQL *connection, struct error *err);
-
 /* In sql_takeover.c. */
 MUST_CHECK bool sql_take_over(MYSQL *connection, struct channel *channel, struct error *err);

@@ -6,28 +6,25 @@
 
 #define VALUE_OVERHEAD 32
 
-void sql_collect_name(struct sql_collector *collector, const char *name)
+void sql_collect_name(struct sql_collector *collector, const struct sql_row *name)
 {
     struct sql_result *result = &collector->result;
+    struct reader field = reader_over(name->bytes, name->size);
+    collector->bytes += name->size + VALUE_OVERHEAD;
     result->names = xrealloc(result->names, (result->column_count + 1) * sizeof *result->names);
-    result->names[result->column_count++] = xstrdup(name);
+    result->names[result->column_count++] = sql_read_text(&field);
 }
 
-void sql_collect_row(void *arg, const struct sql_row *row)
+void sql_collect_row(struct sql_collector *collector, const struct sql_row *row)
 {
-    struct sql_collector *collector = arg;
-    for (unsigned i = 0; i < row->count; i++)
-        collector->bytes += row->lengths[i] + VALUE_OVERHEAD;
-    if (collector->bytes > SQL_RESULT_MAX)
-        return;
-
     struct sql_result *result = &collector->result;
+    struct reader fields = reader_over(row->bytes, row->size);
+    collector->bytes += row->size + (size_t)row->count * VALUE_OVERHEAD;
     size_t used = result->row_count++ * row->count;
     result->values =
         array_grow(result->values, &collector->capacity, used + row->count, sizeof(char *));
     for (unsigned i = 0; i < row->count; i++)
-        result->values[used + i] =
-            row->values[i] ? xmemdup(row->values[i], row->lengths[i] + 1) : NULL;
+        result->values[used + i] = sql_read_text(&fields);
 }
 
 void sql_collector_free(struct sql_collector *collector)

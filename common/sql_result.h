@@ -8,7 +8,7 @@ struct sql_collector {
     size_t capacity, bytes;
 };
 
-void sql_collect_name(struct sql_collector *collector, const char *name);
-/* Keeps nothing more once `bytes` is above SQL_RESULT_MAX. */
-sql_row_fn sql_collect_row;
+/* Both count in `bytes` what they keep. It is for the caller to stop. */
+void sql_collect_name(struct sql_collector *collector, const struct sql_row *name);
+void sql_collect_row(struct sql_collector *collector, const struct sql_row *row);
 void sql_collector_free(struct sql_collector *collector);

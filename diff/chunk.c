@@ -1,10 +1,8 @@
 #include "diff/chunk.h"
 
-#include "common/bytes.h"
 #include "common/mem.h"
 
-#define LENGTH_SIZE 4
-#define NULL_LENGTH UINT32_MAX
+#include <string.h>
 
 bool slice_equal(struct slice a, struct slice b)
 {
@@ -42,31 +40,21 @@ uint64_t slice_number(struct slice text)
     return number;
 }
 
-size_t row_encode(struct buf *out, const struct sql_row *row, size_t key_count)
-{
-    size_t size = row->count * LENGTH_SIZE, key_size = 0;
-    for (unsigned i = 0; i < row->count; i++)
-        size += row->lengths[i];
-    uint8_t *start = buf_reserve(out, size), *at = start;
-    for (unsigned i = 0; i < row->count; i++) {
-        save_u32(at, row->values[i] ? (uint32_t)row->lengths[i] : NULL_LENGTH);
-        at += LENGTH_SIZE;
-        if (row->values[i])
-            at = mempcpy(at, row->values[i], row->lengths[i]);
-        if (i < key_count)
-            key_size = (size_t)(at - start);
-    }
-    out->len += (size_t)(at - start);
-    return key_size;
-}
-
 struct slice row_next_field(struct slice *row)
 {
     struct reader in = reader_over(row->bytes, row->size);
-    uint32_t length = read_u32(&in);
-    const uint8_t *bytes = length == NULL_LENGTH ? NULL : read_bytes(&in, length);
+    struct slice field;
+    field.bytes = sql_read_field(&in, &field.size);
     *row = (struct slice){in.at, in.left};
-    return (struct slice){bytes, bytes ? length : 0};
+    return field;
+}
+
+struct slice row_key(struct slice row, size_t key_count)
+{
+    struct slice rest = row;
+    for (size_t i = 0; i < key_count; i++)
+        row_next_field(&rest);
+    return (struct slice){row.bytes, row.size - rest.size};
 }
 
 uint64_t row_number_at(struct slice row, size_t field)
@@ -91,28 +79,17 @@ void chunk_free(struct chunk *chunk)
     *chunk = (struct chunk){0};
 }
 
-static struct chunk_row *note_row(struct chunk *chunk, size_t at, size_t key_size)
+struct chunk_row *chunk_add(struct chunk *chunk, struct slice row, size_t key_count)
 {
     if (chunk->count == chunk->capacity)
         chunk->rows =
             array_grow(chunk->rows, &chunk->capacity, chunk->count + 1, sizeof *chunk->rows);
-    struct chunk_row *row = &chunk->rows[chunk->count++];
-    *row =
-        (struct chunk_row){(uint32_t)at, (uint32_t)key_size, (uint32_t)(chunk->bytes.len - at), 0};
-    return row;
-}
-
-struct chunk_row *chunk_add(struct chunk *chunk, const struct sql_row *row, size_t key_count)
-{
-    size_t at = chunk->bytes.len;
-    return note_row(chunk, at, row_encode(&chunk->bytes, row, key_count));
-}
-
-struct chunk_row *chunk_add_encoded(struct chunk *chunk, struct slice row, size_t key_size)
-{
-    size_t at = chunk->bytes.len;
+    struct chunk_row *added = &chunk->rows[chunk->count++];
+    *added = (struct chunk_row){.at = (uint32_t)chunk->bytes.len,
+                                .key_size = (uint32_t)row_key(row, key_count).size,
+                                .size = (uint32_t)row.size};
     buf_put(&chunk->bytes, row.bytes, row.size);
-    return note_row(chunk, at, key_size);
+    return added;
 }
 
 struct slice chunk_key(const struct chunk *chunk, const struct chunk_row *row)

@@ -1,8 +1,8 @@
 /*
  * Rows in memory, found by the bytes of their key. No I/O.
  *
- * A row is its fields in turn, each a 4-byte length and the bytes, with the key's fields first. So
- * two rows or keys are equal exactly if their bytes are.
+ * A row is kept as the server sent it: its fields in turn, each a length and the bytes, with the
+ * key's fields first. So two rows or keys are equal exactly if their bytes are.
  */
 #pragma once
 
@@ -10,8 +10,7 @@
 #include "common/reader.h"
 #include "common/sql_client.h"
 
-/* An encoded row, key or field in someone else's buffer. `bytes` is NULL for none, or SQL's NULL.
- */
+/* A row, key or field in someone else's buffer. `bytes` is NULL for none, or SQL's NULL. */
 struct slice {
     const uint8_t *bytes;
     size_t size;
@@ -24,8 +23,13 @@ uint64_t slice_hash(struct slice slice);
 /* The digits at its start, or 0. */
 uint64_t slice_number(struct slice text);
 
-/* Appends the row, and returns the size of its first `key_count` fields. */
-size_t row_encode(struct buf *out, const struct sql_row *row, size_t key_count);
+static inline struct slice row_of(const struct sql_row *row)
+{
+    return (struct slice){row->bytes, row->size};
+}
+
+/* Its first `key_count` fields. */
+struct slice row_key(struct slice row, size_t key_count);
 /* Takes the next field off the front of a row or key. */
 struct slice row_next_field(struct slice *row);
 /* That field's slice_number; 0 if the row is absent. */
@@ -51,9 +55,8 @@ struct chunk {
 void chunk_clear(struct chunk *chunk);
 void chunk_free(struct chunk *chunk);
 
-/* What these three return is valid until the next row is added. */
-struct chunk_row *chunk_add(struct chunk *chunk, const struct sql_row *row, size_t key_count);
-struct chunk_row *chunk_add_encoded(struct chunk *chunk, struct slice row, size_t key_size);
+/* What these two return is valid until the next row is added. */
+struct chunk_row *chunk_add(struct chunk *chunk, struct slice row, size_t key_count);
 /* NULL if there is none. Rows that are asked for in their own order cost one comparison each. */
 struct chunk_row *chunk_find(struct chunk *chunk, struct slice key);
 

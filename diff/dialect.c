@@ -31,7 +31,7 @@ static const struct dialect dialects[FLAVOUR_COUNT] = {
     [FLAVOUR_MARIADB] =
         {
             .settings = "max_statement_time = 0, query_cache_type = OFF",
-            .identity = "SELECT @@global.server_id, '', 1",
+            .identity = "SELECT @@global.server_id, '', 1, @@max_allowed_packet",
             .replica_status = "SHOW ALL SLAVES STATUS",
             .lag_column = "Seconds_Behind_Master",
             .io_running_column = "Slave_IO_Running",
@@ -46,7 +46,8 @@ static const struct dialect dialects[FLAVOUR_COUNT] = {
         {
             /* With an expiry, reading a table's size writes to the server's dictionary. */
             .settings = "max_execution_time = 0, information_schema_stats_expiry = 0",
-            .identity = "SELECT @@global.server_id, @@server_uuid, @@global.gtid_mode = 'ON'",
+            .identity = "SELECT @@global.server_id, @@server_uuid, @@global.gtid_mode = 'ON', "
+                        "@@max_allowed_packet",
             .replica_status = "SHOW REPLICA STATUS",
             .lag_column = "Seconds_Behind_Source",
             .io_running_column = "Replica_IO_Running",

@@ -5,7 +5,8 @@
 
 struct dialect {
     const char *settings; /* of the session, beyond those that both take */
-    const char *identity; /* selects the server's id, its uuid, and whether it writes GTIDs */
+    /* Selects the server's id, its uuid, whether it writes GTIDs, and its largest packet. */
+    const char *identity;
     const char *replica_status;
     const char *lag_column, *io_running_column, *sql_running_column;
 

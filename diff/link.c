@@ -9,6 +9,7 @@
 #include <stdio.h>
 
 #define LOGIN_TIMEOUT_MS 10000
+#define SERVER_BUFFER_SIZE (128 * KIB)
 #define ER_MYSQL_IDLE_TIMEOUT 4031
 
 /*
@@ -102,7 +103,7 @@ static void send_call(struct server *server)
     call->statement = NULL;
 }
 
-/* Logging in: the login itself, two statements of settings, and the server's identity. */
+/* Logging in: the login itself, two statements of settings, the server's identity, its buffer. */
 
 static bool login_failed(struct server *server, const struct error *failure)
 {
@@ -112,12 +113,30 @@ static bool login_failed(struct server *server, const struct error *failure)
     return failure != NULL;
 }
 
+static void on_buffer_grown(void *arg, const struct error *failure)
+{
+    struct server *server = arg;
+    if (!login_failed(server, failure))
+        send_call(server);
+}
+
+/*
+ * A server writes rows whenever the connection's buffer of 16 KiB is full. No session can set that
+ * size, but it grows to hold a long statement, and stays so. The spaces reach no log.
+ */
+static void grow_buffer(struct server *server, uint64_t largest_packet)
+{
+    char *statement = xasprintf("DO 0%*s", (int)MIN(SERVER_BUFFER_SIZE, largest_packet / 2), "");
+    sql_query(server->client, statement, LOGIN_TIMEOUT_MS, NULL, on_buffer_grown, server);
+    free(statement);
+}
+
 static void on_identity(void *arg, const struct sql_result *result, const struct error *failure)
 {
     struct server *server = arg;
     if (login_failed(server, failure))
         return;
-    uint64_t server_id, has_gtids;
+    uint64_t server_id, has_gtids, largest_packet;
     const char *uuid = sql_value(result, 0, 1);
     if (!sql_parse_uint(sql_value(result, 0, 0), &server_id) || !uuid ||
         !sql_parse_uint(sql_value(result, 0, 2), &has_gtids) || !has_gtids) {
@@ -131,7 +150,8 @@ static void on_identity(void *arg, const struct sql_result *result, const struct
     server->is_primary =
         server_id == (origin->is_relay ? newest->header.server_id : origin->server_id);
     text_copy(server->uuid, sizeof server->uuid, uuid);
-    send_call(server);
+    grow_buffer(server,
+                sql_parse_uint(sql_value(result, 0, 3), &largest_packet) ? largest_packet : 0);
 }
 
 static void on_isolation(void *arg, const struct error *failure)

@@ -33,7 +33,6 @@ struct pace {
 
     /* Each is marked with the number of lists in a row that have named it. */
     struct chunk prepared;
-    struct buf xid;
     uint32_t lists;
     size_t still_prepared;
     uint64_t first_listed_ms;
@@ -253,11 +252,9 @@ static void list_prepared(void *arg);
 static void on_prepared_row(void *arg, const struct sql_row *row)
 {
     struct pace *pace = arg;
-    pace->xid.len = 0;
-    row_encode(&pace->xid, row, row->count);
-    struct chunk_row *known = chunk_find(&pace->prepared, slice_of(&pace->xid));
+    struct chunk_row *known = chunk_find(&pace->prepared, row_of(row));
     if (!known && pace->lists == 0 && pace->prepared.bytes.len < XA_LIST_BYTES_MAX)
-        known = chunk_add(&pace->prepared, row, row->count);
+        known = chunk_add(&pace->prepared, row_of(row), row->count);
     if (known && known->mark == pace->lists) {
         known->mark++;
         pace->still_prepared++;
@@ -381,7 +378,6 @@ void pace_free(struct pace *pace)
     window_cancel(pace->scan);
     gtid_set_free(pace->awaited);
     chunk_free(&pace->prepared);
-    buf_free(&pace->xid);
     event_free(pace->timer);
     free(pace);
 }

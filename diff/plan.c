@@ -1,6 +1,7 @@
 #include "diff/plan.h"
 
 #include "common/mem.h"
+#include "diff/chunk.h"
 
 #define TABLES_MAX 50000
 
@@ -21,15 +22,17 @@ struct plan {
 static void on_table(void *arg, const struct sql_row *row)
 {
     struct plan *plan = arg;
-    if (row->count != 3 || !row->values[0] || !row->values[1] || plan->count > 2 * TABLES_MAX ||
-        !diff_includes_table(&plan->link->job->options, row->values[0], row->values[1]))
+    struct reader fields = reader_over(row->bytes, row->size);
+    char *database = sql_read_text(&fields), *name = sql_read_text(&fields);
+    if (!database || !name || plan->count > 2 * TABLES_MAX ||
+        !diff_includes_table(&plan->link->job->options, database, name)) {
+        free(database);
+        free(name);
         return;
+    }
     plan->tables = array_grow(plan->tables, &plan->capacity, plan->count + 1, sizeof *plan->tables);
-    struct diff_table *table = &plan->tables[plan->count++];
-    *table =
-        (struct diff_table){.database = xstrdup(row->values[0]), .name = xstrdup(row->values[1])};
-    if (!sql_parse_uint(row->values[2], &table->estimate))
-        table->estimate = 0;
+    plan->tables[plan->count++] = (struct diff_table){
+        .database = database, .name = name, .estimate = row_number_at(row_of(row), 2)};
 }
 
 static void merge_sides(struct plan *plan)

@@ -27,7 +27,6 @@ struct suspects {
     size_t first, end, open; /* the batch */
 
     struct chunk source, target;
-    struct buf scratch;
     bool is_overfull;
 };
 
@@ -46,7 +45,6 @@ void suspects_free(struct suspects *suspects)
     chunk_free(&suspects->keys);
     chunk_free(&suspects->source);
     chunk_free(&suspects->target);
-    buf_free(&suspects->scratch);
     free(suspects->cases);
     free(suspects);
 }
@@ -57,10 +55,10 @@ void suspects_clear(struct suspects *suspects)
     suspects->first = suspects->end = suspects->open = 0;
 }
 
-void suspects_add(struct suspects *suspects, enum side side, struct slice row, size_t key_size)
+void suspects_add(struct suspects *suspects, enum side side, struct slice row)
 {
-    size_t number = suspects->keys.count;
-    chunk_add_encoded(&suspects->keys, (struct slice){row.bytes, key_size}, key_size);
+    size_t number = suspects->keys.count, key_count = suspects->shape->key_count;
+    chunk_add(&suspects->keys, row_key(row, key_count), key_count);
     suspects->cases =
         array_grow(suspects->cases, &suspects->capacity, number + 1, sizeof *suspects->cases);
     suspects->cases[number] = (struct suspect){.row_size = row.size,
@@ -147,7 +145,7 @@ static bool has_room(struct suspects *suspects)
 void suspects_take_source(struct suspects *suspects, const struct sql_row *row)
 {
     if (has_room(suspects))
-        chunk_add(&suspects->source, row, suspects->shape->key_count);
+        chunk_add(&suspects->source, row_of(row), suspects->shape->key_count);
 }
 
 static struct slice source_row(struct suspects *suspects, size_t number)
@@ -182,7 +180,7 @@ static void count_as_unverified(struct suspects *suspects, size_t number)
                                                  .rows = suspects->cases[number].rows});
 }
 
-static void weigh(struct suspects *suspects, size_t number, struct slice target, size_t key_size)
+static void weigh(struct suspects *suspects, size_t number, struct slice target)
 {
     struct suspect *suspect = &suspects->cases[number];
     struct slice source = source_row(suspects, number);
@@ -193,7 +191,7 @@ static void weigh(struct suspects *suspects, size_t number, struct slice target,
     } else if (distance < suspect->distance) {
         suspect->distance = distance;
         if (target.bytes)
-            chunk_add_encoded(&suspects->target, target, key_size);
+            chunk_add(&suspects->target, target, suspects->shape->key_count);
         suspect->closest = target.bytes ? suspects->target.count : 0;
     }
     /* A row without a key that is gone from both sides may live on, changed, and never be seen. */
@@ -203,23 +201,21 @@ static void weigh(struct suspects *suspects, size_t number, struct slice target,
 
 void suspects_take_target(struct suspects *suspects, const struct sql_row *row)
 {
-    suspects->scratch.len = 0;
-    size_t key_size = row_encode(&suspects->scratch, row, suspects->shape->key_count);
     struct chunk_row *key =
-        chunk_find(&suspects->keys, (struct slice){suspects->scratch.data, key_size});
+        chunk_find(&suspects->keys, row_key(row_of(row), suspects->shape->key_count));
     size_t number = key ? (size_t)(key - suspects->keys.rows) : SIZE_MAX;
     if (number < suspects->first || number >= suspects->end || suspects->cases[number].is_settled ||
         !has_room(suspects))
         return;
     suspects->cases[number].is_in_this_read = true;
-    weigh(suspects, number, slice_of(&suspects->scratch), key_size);
+    weigh(suspects, number, row_of(row));
 }
 
 bool suspects_end_read(struct suspects *suspects)
 {
     for (size_t i = suspects->first; !suspects->is_overfull && find_open(suspects, &i); i++) {
         if (!suspects->cases[i].is_in_this_read)
-            weigh(suspects, i, (struct slice){0}, 0);
+            weigh(suspects, i, (struct slice){0});
         suspects->cases[i].is_in_this_read = false;
     }
     return !suspects->is_overfull;

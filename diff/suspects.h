@@ -15,7 +15,7 @@ void suspects_free(struct suspects *suspects); /* NULL is fine */
 void suspects_clear(struct suspects *suspects);
 
 /* `row` is what that side showed at the key. */
-void suspects_add(struct suspects *suspects, enum side side, struct slice row, size_t key_size);
+void suspects_add(struct suspects *suspects, enum side side, struct slice row);
 size_t suspects_count(const struct suspects *suspects);
 size_t suspects_bytes(const struct suspects *suspects);
 struct slice suspects_key(const struct suspects *suspects, size_t number);

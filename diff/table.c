@@ -59,7 +59,6 @@ struct walk {
 
     struct piece pieces[2], *now, *ahead;
     struct checksum checksums[SIDE_COUNT];
-    struct buf scratch;
     unsigned pending; /* reads under way */
     uint64_t chunk_rows, extra_rows_max;
     uint64_t target_began_us, target_us, saved_ms;
@@ -156,7 +155,7 @@ static void on_source_row(void *arg, const struct sql_row *row)
 {
     struct piece *piece = arg;
     if (piece->rows.bytes.len < CHUNK_BYTES_MAX)
-        chunk_add(&piece->rows, row, piece->walk->shape->key_count);
+        chunk_add(&piece->rows, row_of(row), piece->walk->shape->key_count);
     else
         piece->is_cut = true;
 }
@@ -197,14 +196,12 @@ static bool has_too_many_extras(const struct walk *walk)
 static void on_target_row(void *arg, const struct sql_row *row)
 {
     struct walk *walk = arg;
-    walk->scratch.len = 0;
-    size_t key_size = row_encode(&walk->scratch, row, walk->shape->key_count);
-    struct slice theirs = slice_of(&walk->scratch);
-    struct chunk_row *ours = chunk_find(&walk->now->rows, (struct slice){theirs.bytes, key_size});
+    struct slice theirs = row_of(row), key = row_key(theirs, walk->shape->key_count);
+    struct chunk_row *ours = chunk_find(&walk->now->rows, key);
     if (ours)
         ours->mark = slice_equal(chunk_whole(&walk->now->rows, ours), theirs) ? AGREED : UNSEEN;
     else if (!has_too_many_extras(walk))
-        suspects_add(walk->suspects, SIDE_TARGET, theirs, key_size);
+        suspects_add(walk->suspects, SIDE_TARGET, theirs);
 }
 
 static void compare_chunk(void *arg);
@@ -233,7 +230,7 @@ static void on_side_read(void *arg)
         if (row->mark == AGREED)
             walk->tally.counts.rows[VERDICT_MATCHING] += row_copies(walk->shape, whole);
         else
-            suspects_add(walk->suspects, SIDE_SOURCE, whole, row->key_size);
+            suspects_add(walk->suspects, SIDE_SOURCE, whole);
     }
     round_decide(walk->round, shape_is_scanned(walk->shape) ? walk->target_us / 1000 : 0, end_chunk,
                  walk);
@@ -327,8 +324,7 @@ static void ask_checksums(void *arg)
 static void on_bound_row(void *arg, const struct sql_row *row)
 {
     struct walk *walk = arg;
-    walk->now->until.len = 0;
-    row_encode(&walk->now->until, row, row->count);
+    slice_copy(&walk->now->until, row_of(row));
 }
 
 static void on_bound(void *arg)
@@ -442,6 +438,5 @@ void walk_free(struct walk *walk)
         buf_free(&walk->pieces[i].until);
     }
     buf_free(&walk->tally.details);
-    buf_free(&walk->scratch);
     free(walk);
 }

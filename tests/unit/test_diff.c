@@ -71,10 +71,12 @@ static void options_survive_being_saved(void **state UNUSED)
 
 static struct slice encode_pair(struct buf *out, const char *first, const char *second)
 {
-    const char *values[] = {first, second};
-    unsigned long lengths[] = {first ? strlen(first) : 0, second ? strlen(second) : 0};
     out->len = 0;
-    row_encode(out, &(struct sql_row){2, values, lengths}, 2);
+    buf_put_lenenc_bytes(out, first, strlen(first));
+    if (second)
+        buf_put_lenenc_bytes(out, second, strlen(second));
+    else
+        buf_put_u8(out, SQL_NULL_FIELD);
     return slice_of(out);
 }
 
@@ -87,7 +89,7 @@ static void a_chunk_finds_rows_in_any_order_while_it_grows(void **state UNUSED)
         snprintf(text, sizeof text, "%zu", i);
         struct slice key = encode_pair(&scratch, text, "");
         assert_null(chunk_find(&chunk, key));
-        chunk_add_encoded(&chunk, key, key.size);
+        chunk_add(&chunk, key, 2);
         snprintf(text, sizeof text, "%zu", i * 7919 % (i + 1) / 2);
         assert_ptr_equal(chunk_find(&chunk, encode_pair(&scratch, text, "")),
                          &chunk.rows[i * 7919 % (i + 1) / 2]);
