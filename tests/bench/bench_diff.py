@@ -14,6 +14,8 @@ from .bench_memory import peak_heap_during
 from .frame import LONG_WAIT, MiB, quantile_bound
 
 VERSIONS = {"mysql": "8.0.33"}  # pt-table-checksum fails on later ones
+# The first is the server's own default. Debian's settings for MariaDB name the second.
+CHARSETS = {"mariadb": ["latin1", "utf8mb4"], "mysql": ["utf8mb4"]}
 ROW_BYTES_IN_MEMORY = 280
 TIMES_LARGER = 10
 WRITES_PER_SECOND = 200
@@ -53,11 +55,13 @@ def checksum(site, rows):
     assert f" {rows} " in result.stdout, result.stdout + result.stderr
 
 
-def cpu_seconds_of(site, tool, rows):
+def cost_of(site, tool):
+    """The time that it takes, the CPU time of both servers, and that of the relay."""
     daemons = (site.primary, site.replica, site.relay)
-    before = sum(daemon.cpu_seconds() for daemon in daemons)
-    tool(site, rows)
-    return sum(daemon.cpu_seconds() for daemon in daemons) - before
+    before = [daemon.cpu_seconds() for daemon in daemons]
+    seconds = seconds_of(tool)
+    primary, replica, relay = (daemon.cpu_seconds() - used for daemon, used in zip(daemons, before))
+    return seconds, primary + replica, relay
 
 
 def replication_delays(site, seconds):
@@ -130,31 +134,39 @@ def enlarge(site, rows):
         list(threads.map(copy_rows, (site.primary, site.replica)))
 
 
+def compare(bench, site, rows, charset):
+    """Makes the table, and gives the time of its diff."""
+    site.primary.sql(f"ALTER DATABASE {site.database} CHARACTER SET {charset}")
+    run_program(sysbench(site, rows, "prepare"), timeout=LONG_WAIT)
+    site.replica.wait_caught_up(site.primary, LONG_WAIT)
+    streamed, hashed, theirs = bench.medians(
+        lambda tool: cost_of(site, tool), lambda: diff(site, rows),
+        lambda: diff(site, rows, "checksum"), lambda: checksum(site, rows))
+    name = f"{rows:,} rows, {charset}"
+    bench.report(name, "s", streamed[0], theirs[0], against="pt", times=3)
+    bench.report(f"{name}, method = checksum", "s", hashed[0], theirs[0], against="pt")
+    bench.report(f"{name}, CPU of both servers", "s", streamed[1], theirs[1], against="pt")
+    bench.report(f"{name}, CPU of the relay", "s", streamed[2])
+    return streamed[0]
+
+
 def run(bench):
     for program, package in (("sysbench", "sysbench"), ("pt-table-checksum", "percona-toolkit")):
         if not shutil.which(program):
             raise Missing(f"install {package}")
     rows = bench.scaled(1_000_000, least=1000)
-    pool_size = max(TIMES_LARGER * rows * ROW_BYTES_IN_MEMORY, 64 * MiB)
+    pool_size = max((TIMES_LARGER + 1) * rows * ROW_BYTES_IN_MEMORY, 64 * MiB)
     log_size = "log-file-size" if bench.flavour == "mariadb" else "redo-log-capacity"
     site = Site(bench.lab, {"diff.tls.mode": "disabled"}, lambda: bench.lab.server(
         f"--innodb-buffer-pool-size={pool_size}", f"--innodb-{log_size}=512M",
-        version=VERSIONS.get(bench.flavour), in_memory=False)).use_new_database()
-    run_program(sysbench(site, rows, "prepare"), timeout=LONG_WAIT)
-    site.replica.wait_caught_up(site.primary, LONG_WAIT)
-
-    streamed, hashed, theirs = bench.medians(
-        seconds_of, lambda: diff(site, rows), lambda: diff(site, rows, "checksum"),
-        lambda: checksum(site, rows))
-    bench.report(f"{rows:,} rows", "s", streamed, theirs, against="pt", times=3)
-    bench.report(f"{rows:,} rows, method = checksum", "s", hashed, theirs, against="pt")
-    ours, theirs = bench.medians(lambda tool: cpu_seconds_of(site, tool, rows), diff, checksum)
-    bench.report("CPU time of both servers and the relay", "s", ours, theirs, against="pt")
+        version=VERSIONS.get(bench.flavour), in_memory=False))
+    for charset in CHARSETS[bench.flavour]:
+        streamed = compare(bench, site.use_new_database(), rows, charset)
     measure_under_writes(bench, site, rows)
 
     enlarge(site, rows)
     many = TIMES_LARGER * rows
     heap = peak_heap_during(site.relay, lambda: diff(site, many))
     bench.report(f"{many:,} rows", "s", bench.medians(seconds_of, lambda: diff(site, many))[0],
-                 TIMES_LARGER * streamed, against="in proportion")
+                 TIMES_LARGER * streamed, against="in proportion", times=0.8)
     bench.report(f"the relay's heap at {many:,} rows", "B", heap, limit=64 * MiB)

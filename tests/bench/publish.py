@@ -29,7 +29,8 @@ CHARTED = [
     ("CPU for 1,000 live replicas", "live", "1,000 replicas, CPU per 1,000 commits"),
     ("Commit to arrival, median", "live", "1 replica, commit to arrival, median"),
     ("Semi-sync commits, 16 writers", "failover", "Semi-sync commits, 16 writers"),
-    ("Diff of a million rows", "diff", "1,000,000 rows"),
+    ("Diff of a million rows, latin1", "diff", "1,000,000 rows, latin1"),
+    ("Diff of a million rows, utf8mb4", "diff", "1,000,000 rows, utf8mb4"),
 ]
 
 
