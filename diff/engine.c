@@ -186,18 +186,6 @@ struct diff_job *diff_engine_find(const struct diff_engine *engine, uint64_t id)
     return NULL;
 }
 
-const struct diff_job *diff_last_completed(const struct diff_engine *engine,
-                                           const struct address *target, bool only_clean)
-{
-    return history_last_completed(&engine->jobs, target, only_clean);
-}
-
-const struct diff_job *diff_open_mismatch(const struct diff_engine *engine,
-                                          const struct address *target)
-{
-    return history_open_mismatch(&engine->jobs, target);
-}
-
 static void on_tick(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
 {
     struct diff_engine *engine = arg;

@@ -33,9 +33,3 @@ MUST_CHECK bool diff_resume(struct diff_engine *engine, struct diff_job *job, do
                             void *arg, struct error *err);
 /* Stops it first. NULL deletes all. */
 void diff_delete(struct diff_engine *engine, struct diff_job *job, done_fn *done, void *arg);
-
-/* As in history.h. A limit on the history never takes these jobs away. */
-const struct diff_job *diff_last_completed(const struct diff_engine *engine,
-                                           const struct address *target, bool only_clean);
-const struct diff_job *diff_open_mismatch(const struct diff_engine *engine,
-                                          const struct address *target);

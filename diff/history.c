@@ -17,6 +17,18 @@ const struct diff_job *history_last_completed(const struct diff_jobs *jobs,
     return last;
 }
 
+const struct diff_job *history_last_outcome(const struct diff_jobs *jobs,
+                                            const struct address *target)
+{
+    const struct diff_job *completed = history_last_completed(jobs, target, false);
+    if (completed)
+        return completed;
+    const struct diff_job *job = TAILQ_LAST(jobs, diff_jobs);
+    while (job && (diff_job_is_unfinished(job) || !address_equal(&job->target, target)))
+        job = TAILQ_PREV(job, diff_jobs, link);
+    return job;
+}
+
 /* A table that a job's patterns select and that it did not find has been dropped. */
 static bool acquits(const struct diff_job *job, const struct diff_table *accused)
 {
@@ -70,7 +82,7 @@ bool history_needs(const struct diff_jobs *jobs, const struct diff_job *job)
         if (address_equal(&older->target, &job->target) && has_mismatch_ended_by(older, job))
             return true;
     }
-    return job == history_last_completed(jobs, &job->target, false) ||
+    return job == history_last_outcome(jobs, &job->target) ||
            job == history_last_completed(jobs, &job->target, true) ||
            job == history_open_mismatch(jobs, &job->target);
 }

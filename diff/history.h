@@ -6,6 +6,9 @@
 /* The job that completed last on that target, or that also found it clean; or NULL. */
 const struct diff_job *history_last_completed(const struct diff_jobs *jobs,
                                               const struct address *target, bool only_clean);
+/* The job that completed last on that target, or else its newest that failed or was stopped. */
+const struct diff_job *history_last_outcome(const struct diff_jobs *jobs,
+                                            const struct address *target);
 /* The newest job, in any state, with a mismatch in a table that none has found equal since. */
 const struct diff_job *history_open_mismatch(const struct diff_jobs *jobs,
                                              const struct address *target);

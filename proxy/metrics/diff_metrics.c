@@ -1,3 +1,4 @@
+#include "diff/history.h"
 #include "proxy/diff_host.h"
 #include "proxy/metrics/metric.h"
 #include "proxy/relay.h"
@@ -36,43 +37,48 @@ static bool is_first_of_its_target(const struct relay *relay, const struct diff_
     return first == job;
 }
 
-/* One sample for each target, of the last job that completed there. */
+/*
+ * One sample for each target that has a verdict to give. A first diff that is still running has
+ * none unless it has found a mismatch, or its length alone would raise an alert.
+ */
 static void read_targets(const struct relay *relay, struct samples *out,
-                         double (*value_of)(const struct diff_engine *, const struct diff_job *))
+                         double (*value_of)(const struct diff_jobs *, const struct address *))
 {
-    const struct diff_engine *engine = relay->diffs->engine;
+    const struct diff_jobs *jobs = diff_engine_jobs(relay->diffs->engine);
     for (const struct diff_job *job = first_job(relay); job; job = TAILQ_NEXT(job, link)) {
-        const struct diff_job *last = is_first_of_its_target(relay, job)
-                                          ? diff_last_completed(engine, &job->target, false)
-                                          : NULL;
-        if (!last)
+        const struct address *target = &job->target;
+        if (!is_first_of_its_target(relay, job) ||
+            !(history_last_outcome(jobs, target) || history_open_mismatch(jobs, target)))
             continue;
-        sample_label(out, "target", address_format(&job->target).text);
-        sample(out, value_of(engine, last));
+        sample_label(out, "target", address_format(target).text);
+        sample(out, value_of(jobs, target));
     }
 }
 
-static double clean_at(const struct diff_engine *engine, const struct diff_job *job)
+static int64_t ended_at(const struct diff_job *job)
 {
-    const struct diff_job *clean = diff_last_completed(engine, &job->target, true);
-    return clean ? (double)clean->ended_at : 0;
+    return job ? job->ended_at : 0;
 }
 
-#define TARGET_READER(function, expression)                              \
-    static double function##_of(UNUSED const struct diff_engine *engine, \
-                                const struct diff_job *job)              \
-    {                                                                    \
-        return (double)(expression);                                     \
-    }                                                                    \
-    static void function(const struct relay *relay, struct samples *out) \
-    {                                                                    \
-        read_targets(relay, out, function##_of);                         \
+static uint64_t unverified_rows(const struct diff_job *job)
+{
+    return job ? diff_summarise(job).counts.rows[VERDICT_UNVERIFIED] : 0;
+}
+
+#define TARGET_READER(function, expression)                                                 \
+    static double function##_of(const struct diff_jobs *jobs, const struct address *target) \
+    {                                                                                       \
+        return (double)(expression);                                                        \
+    }                                                                                       \
+    static void function(const struct relay *relay, struct samples *out)                    \
+    {                                                                                       \
+        read_targets(relay, out, function##_of);                                            \
     }
 
-TARGET_READER(read_mismatch, diff_open_mismatch(engine, &job->target) != NULL)
-TARGET_READER(read_unverified, diff_summarise(job).counts.rows[VERDICT_UNVERIFIED])
-TARGET_READER(read_completed, job->ended_at)
-TARGET_READER(read_clean, clean_at(engine, job))
+TARGET_READER(read_mismatch, history_open_mismatch(jobs, target) != NULL)
+TARGET_READER(read_unverified, unverified_rows(history_last_completed(jobs, target, false)))
+TARGET_READER(read_completed, ended_at(history_last_completed(jobs, target, false)))
+TARGET_READER(read_clean, ended_at(history_last_completed(jobs, target, true)))
 METRIC_READER(read_broken_holds, relay->diffs->broken_holds)
 
 static void read_hold_time(const struct relay *relay, struct samples *out)
@@ -89,7 +95,7 @@ const struct metric diff_metrics[] = {
     {"diff_last_unverified_rows", METRIC_GAUGE, read_unverified,
      "Rows that the last completed diff of that target could not decide."},
     {"diff_last_completed_timestamp_seconds", METRIC_GAUGE, read_completed,
-     "When a diff of that target last completed."},
+     "When a diff of that target last completed, or 0."},
     {"diff_last_clean_timestamp_seconds", METRIC_GAUGE, read_clean,
      "When a diff of that target last verified every row as equal, or 0."},
     {"diff_hold_seconds", METRIC_HISTOGRAM, read_hold_time,

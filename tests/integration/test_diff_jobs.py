@@ -311,6 +311,29 @@ def test_a_mismatch_is_reported_until_that_table_is_found_equal(site):
 
 
 @pytest.mark.only("mariadb")
+def test_a_target_has_metrics_though_none_of_its_diffs_completes(site):
+    site.fill(rows=1000)
+    site.relay.configure({"diff.history": 1})
+    site.relay.sql("RELOAD")
+    label = f'{{target="{site.replica.address}"}}'
+    running = site.start_diff(rows_per_second=1)
+    assert site.metrics("diff_last") == {}
+    site.relay.sql(f"DELETE DIFF {running.id}")
+
+    site.start_diff("mistyped.*").wait("error")
+    site.start_diff("mistyped.*", target=site.lab.proxy(site.replica)).wait("error")
+    for name in ("mismatch", "clean_timestamp_seconds", "completed_timestamp_seconds"):
+        assert site.metric(f"diff_last_{name}{label}") == 0
+    site.relay.sql("DELETE DIFF ALL")
+
+    site.drift("UPDATE t SET v = 'drift' WHERE id = 1")
+    running = site.start_diff(rows_per_second=10)
+    wait_until(lambda: running.status()["Has_Mismatch"], "the first mismatch")
+    assert site.metric(f"diff_last_mismatch{label}") == 1
+    assert running.status()["State"] == "started"
+
+
+@pytest.mark.only("mariadb")
 def test_a_mismatch_stays_ended_when_the_history_is_trimmed(site):
     for table in "tu":
         site.fill(table, 1)
