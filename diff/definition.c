@@ -82,9 +82,20 @@ static void on_indexes(void *arg, const struct sql_result *result)
         definition->parts[i] = (struct key_part){
             .index = xstrdup(text_at(result, i, 0)),
             .column = xstrdup(text_at(result, i, 1)),
-            .is_ordered = !sql_value(result, i, 2) && strcmp(text_at(result, i, 3), "HASH") != 0,
+            .is_ordered = strcmp(text_at(result, i, 2), "1") == 0,
         };
     ask_catalogue(describer, "ENGINE FROM information_schema.TABLES", "", on_engine);
+}
+
+static void ask_indexes(struct describer *describer)
+{
+    char *select = xasprintf("INDEX_NAME, COLUMN_NAME, SUB_PART IS NULL AND INDEX_TYPE <> 'HASH' "
+                             "AND %s FROM information_schema.STATISTICS",
+                             describer->server->link->dialect->index_is_visible);
+    ask_catalogue(describer, select,
+                  " AND NON_UNIQUE = 0 ORDER BY INDEX_NAME <> 'PRIMARY', INDEX_NAME, SEQ_IN_INDEX",
+                  on_indexes);
+    free(select);
 }
 
 /* Some versions show an integer's display width and some do not, and it means nothing. */
@@ -121,11 +132,7 @@ static void on_columns(void *arg, const struct sql_result *result)
             .is_stamped_on_update = strcasestr(extra, "on update") != NULL,
         };
     }
-    ask_catalogue(describer,
-                  "INDEX_NAME, COLUMN_NAME, SUB_PART, INDEX_TYPE "
-                  "FROM information_schema.STATISTICS",
-                  " AND NON_UNIQUE = 0 ORDER BY INDEX_NAME <> 'PRIMARY', INDEX_NAME, SEQ_IN_INDEX",
-                  on_indexes);
+    ask_indexes(describer);
 }
 
 static void on_probe(void *arg, const struct sql_result *result UNUSED, const struct error *failure)

@@ -14,7 +14,7 @@ struct defined_column {
 struct key_part {
     char *index;
     char *column;    /* "" for an expression */
-    bool is_ordered; /* not for a prefix or a hash, which give no order to read in */
+    bool is_ordered; /* can be read in order: no prefix, no hash, and not invisible or ignored */
 };
 
 struct definition {

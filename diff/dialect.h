@@ -9,6 +9,7 @@ struct dialect {
     const char *identity;
     const char *replica_status;
     const char *lag_column, *io_running_column, *sql_running_column;
+    const char *index_is_visible; /* to the optimizer; an expression on the STATISTICS table */
 
     /*
      * Shows the exact file and offset of the open snapshot, in two rows. If NULL, a snapshot lies

@@ -272,6 +272,20 @@ def test_it_needs_two_privileges_writes_nothing_and_names_what_is_missing(site):
     assert [server.gtid_position() for server in (site.primary, site.replica)] == positions
 
 
+def test_a_key_that_is_hidden_from_the_optimizer_is_not_forced(site):
+    hidden = {"mariadb": "IGNORED", "mysql": "INVISIBLE"}[site.flavour]
+    keys = "id INT NOT NULL, b INT NOT NULL, v INT, UNIQUE first (id), UNIQUE by_b (b)"
+    site.fill("another_key", 10, keys, "n, n, n")
+    site.fill("no_other_key", 10, keys, "n, n, n")
+    site.drift(f"ALTER TABLE another_key ALTER INDEX by_b {hidden}", site.primary)
+    site.drift("ALTER TABLE no_other_key DROP INDEX first, ADD PRIMARY KEY (id, b); "
+               f"ALTER TABLE no_other_key ALTER INDEX by_b {hidden}")
+    for table in ("another_key", "no_other_key"):
+        site.drift(f"UPDATE {table} SET v = 0 WHERE b = 3")
+    assert site.diff().findings() == {"another_key": {"mismatched": 1},
+                                      "no_other_key": {"mismatched": 1}}
+
+
 def test_servers_that_cannot_be_compared_are_named(site):
     site.fill(rows=1)
     nobody = site.lab.port()
