@@ -23,6 +23,8 @@ const struct value *bindings_find(const struct bindings *bindings, const char *n
 /* Copies the value; NULL unbinds the name. Fails at the bound on what a session may hold. */
 MUST_CHECK bool bindings_set(struct bindings *bindings, const char *name, const struct value *value,
                              struct error *err);
+MUST_CHECK struct bindings bindings_copy(const struct bindings *bindings);
+void bindings_free(struct bindings *bindings);
 
 struct sql_session {
     struct bindings user_variables, system_variables;

@@ -1,7 +1,4 @@
-/*
- * SET. As on the servers, every value is worked out and checked before any variable changes. Only
- * a session that runs out of room for variables is left with the earlier assignments made.
- */
+/* SET. As on the servers, a statement that fails changes no variable. */
 #include "proxy/sql/expr.h"
 
 #include "common/mem.h"
@@ -123,28 +120,47 @@ static bool prepare(struct statement *statement, struct assignment *assignment, 
                      "Variable '%s' is a read only variable in a session", variable->name);
 }
 
-static bool apply(struct statement *statement, const struct assignment *assignment,
-                  struct error *err)
+static bool bind_all(struct sql_session *sql, const struct assignment *first, struct error *err)
 {
-    struct sql_session *sql = statement->session->sql;
-    const struct variable *variable = assignment->variable;
-    if (assignment->user_name)
-        return bindings_set(&sql->user_variables, assignment->user_name, &assignment->value, err);
-    if (variable && !assignment->is_global)
-        return bindings_set(&sql->system_variables, variable->name, &assignment->value, err);
-    if (variable)
-        variable->set(statement->relay, &assignment->value);
-    return true;
+    bool ok = true;
+    for (const struct assignment *each = first; each && ok; each = each->next) {
+        if (each->user_name)
+            ok = bindings_set(&sql->user_variables, each->user_name, &each->value, err);
+        else if (!each->is_global)
+            ok = bindings_set(&sql->system_variables, each->variable->name, &each->value, err);
+    }
+    return ok;
+}
+
+/* The session may run out of room at any assignment, so several are made on a copy. */
+static bool bind_all_or_none(struct sql_session *sql, const struct assignment *first,
+                             struct error *err)
+{
+    if (!first || !first->next)
+        return bind_all(sql, first, err);
+    struct sql_session draft = *sql;
+    draft.user_variables = bindings_copy(&sql->user_variables);
+    draft.system_variables = bindings_copy(&sql->system_variables);
+    bool ok = bind_all(&draft, first, err);
+    struct sql_session *dropped = ok ? sql : &draft;
+    bindings_free(&dropped->user_variables);
+    bindings_free(&dropped->system_variables);
+    if (ok)
+        *sql = draft;
+    return ok;
 }
 
 static bool assign(struct statement *statement, struct error *err)
 {
-    for (struct assignment *each = statement->scratch; each; each = each->next)
+    struct assignment *first = statement->scratch;
+    for (struct assignment *each = first; each; each = each->next)
         if (!prepare(statement, each, err))
             return false;
-    for (const struct assignment *each = statement->scratch; each; each = each->next)
-        if (!apply(statement, each, err))
-            return false;
+    if (!bind_all_or_none(statement->session->sql, first, err))
+        return false;
+    for (const struct assignment *each = first; each; each = each->next)
+        if (each->is_global && each->variable)
+            each->variable->set(statement->relay, &each->value);
     return true;
 }
 

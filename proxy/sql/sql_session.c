@@ -63,7 +63,18 @@ bool bindings_set(struct bindings *bindings, const char *name, const struct valu
     return true;
 }
 
-static void bindings_free(struct bindings *bindings)
+struct bindings bindings_copy(const struct bindings *bindings)
+{
+    struct bindings copy = {.count = bindings->count, .bytes = bindings->bytes};
+    copy.items = array_grow(NULL, &copy.capacity, copy.count, sizeof *copy.items);
+    for (size_t i = 0; i < copy.count; i++) {
+        const struct binding *binding = &bindings->items[i];
+        copy.items[i] = (struct binding){xstrdup(binding->name), value_copy(&binding->value)};
+    }
+    return copy;
+}
+
+void bindings_free(struct bindings *bindings)
 {
     for (size_t i = 0; i < bindings->count; i++) {
         free(bindings->items[i].name);

@@ -176,8 +176,11 @@ def test_set_changes_all_or_nothing_and_only_this_session(site, session):
 def test_a_sessions_variables_are_bounded(session):
     many = "SET " + ", ".join(f"@v{i} = 1" for i in range(300))
     assert "at most 256 variables" in refusal(session, many)[1]
-    session.sql("SET @v0 = %s", "x" * 3_000_000)
+    assert session.value("SELECT @v0") is None
+    session.sql("SET @v0 = %s, @small = 1", "x" * 3_000_000)
     assert "bytes in all" in refusal(session, "SET @v1 = @v0")[1]
+    assert "bytes in all" in refusal(session, "SET @small = 2, @v1 = @v0")[1]
+    assert session.value("SELECT @small") == 1
     assert session.value("SELECT LENGTH(@v0)") == 3_000_000
 
 
