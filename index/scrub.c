@@ -71,11 +71,16 @@ static void note_damage(struct scrub *scrub, struct binlog_file *file, uint64_t 
 {
     if (damage_of(scrub, file))
         return;
-    log_error("%s; the relay tries to fetch the file again", cause->message);
+    bool is_list_full = scrub->damage_count == DAMAGES_MAX;
+    if (is_list_full)
+        log_error("%s; the relay does not fetch the file again while %d others are damaged",
+                  cause->message, DAMAGES_MAX);
+    else
+        log_error("%s; the relay tries to fetch the file again", cause->message);
     /* A round that is past the damage would reach the file's end, and take it for mended. */
     if (scrub->round.timeline == file->timeline->number && scrub->round.file == file->number)
         scrub->round.offset = 0;
-    if (scrub->damage_count == DAMAGES_MAX)
+    if (is_list_full)
         return;
     scrub->damages = array_grow(scrub->damages, &scrub->damage_capacity, scrub->damage_count + 1,
                                 sizeof *scrub->damages);

@@ -184,6 +184,8 @@ def test_at_most_1000_damaged_files_are_listed(lab):
         listed = {row["File"] for row in relay.rows("SHOW DAMAGE")}
         return logged - listed and listed
     assert len(wait_until(listing_that_lacks_one, "a file that is only logged")) == 1000
+    wait_until(lambda: "does not fetch the file again while 1000 others" in relay.log(),
+               "the log to say that it is not fetched")
 
 
 def test_a_folder_past_the_last_timeline_is_ignored(lab):
