@@ -75,10 +75,9 @@ static void on_listed(void *arg)
     struct link *link = plan->link;
     if (--plan->pending > 0)
         return;
-    bool is_too_long = plan->count > 2 * TABLES_MAX;
     merge_sides(plan);
     const char *idle = find_idle_pattern(plan);
-    if (is_too_long) {
+    if (plan->count > TABLES_MAX) {
         link_fail(link, FAULT_LASTING, "a diff takes at most %d tables; split it by patterns",
                   TABLES_MAX);
     } else if (idle) {

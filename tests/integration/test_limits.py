@@ -225,11 +225,12 @@ def test_a_servers_answer_has_at_most_16_mib(lab, primary):
     assert refused.returncode == 1 and "the server's answer is too large" in refused.stderr
 
 
-def test_a_diff_takes_at_most_50000_tables(lab, primary):
+@pytest.mark.parametrize("on_target", [50001, 1])
+def test_a_diff_takes_at_most_50000_tables(lab, primary, on_target):
     many = ("(SELECT 'app' TABLE_SCHEMA, seq TABLE_NAME, 0 TABLE_ROWS, 'BASE TABLE' TABLE_TYPE "
-            "FROM mysql.seq_1_to_50001) many")
-    source, target = (lab.own(Rewriter(server, "information_schema.TABLES", many))
-                      for server in (primary, lab.replica(primary)))
+            "FROM mysql.seq_1_to_{}) many")
+    source, target = (lab.own(Rewriter(server, "information_schema.TABLES", many.format(count)))
+                      for server, count in ((primary, 50001), (lab.replica(primary), on_target)))
     relay = lab.relay(source, PLAINTEXT).wait_caught_up(primary)
     diff = Diff(relay, relay.value(f"CREATE DIFF ON '{target.address}'")).wait("error")
     assert "at most 50000 tables" in diff.status()["Error"]
