@@ -8,6 +8,7 @@
 struct diff_primary {
     struct address address;
     const char *user, *password; /* its account now; NULL if diffs have one of their own */
+    bool requires_tls;           /* by CHANGE MASTER, for that server and for that account */
     bool is_mirrored; /* the log that is stored is known to be that server's, right now */
 };
 

@@ -190,13 +190,16 @@ static void log_in(struct server *server)
 {
     const struct diff_host *host = server->link->host;
     const struct diff_config *config = host->config(host->arg);
-    struct sql_login login = {server->address, config->user, config->password, &config->tls,
+    struct tls_options tls = config->tls;
+    struct sql_login login = {server->address, config->user, config->password, &tls,
                               LOGIN_TIMEOUT_MS};
     struct diff_primary primary = host->primary(host->arg);
     if (primary.user) {
         login.user = primary.user;
         login.password = primary.password;
     }
+    if (primary.requires_tls && (primary.user || address_equal(&server->address, &primary.address)))
+        tls.mode = MAX(tls.mode, TLS_MODE_REQUIRED);
     server->client = sql_client_open(host->loop, host->lanes->login, &login, on_login, server);
 }
 

@@ -33,6 +33,7 @@ static struct diff_primary get_primary(void *arg)
         .address = status.address,
         .user = shares_account ? status.user : NULL,
         .password = shares_account ? upstream_password(relay->upstream) : NULL,
+        .requires_tls = status.was_told_to_use_tls,
         .is_mirrored = status.is_mirroring,
     };
 }

@@ -30,9 +30,10 @@ struct upstream_status {
 
     struct address address;
     const char *user;
-    const char *tls_mode; /* as primary.tls.mode */
-    bool may_use_tls;     /* the mode is not "disabled" */
-    bool uses_tls;        /* on the current connection */
+    const char *tls_mode;     /* as primary.tls.mode */
+    bool may_use_tls;         /* the mode is not "disabled" */
+    bool uses_tls;            /* on the current connection */
+    bool was_told_to_use_tls; /* by CHANGE MASTER */
     uint64_t heartbeat_ms, retry_ms;
 
     int last_errno; /* 0, "" and 0 once mirroring goes on */

@@ -39,6 +39,7 @@ struct upstream_status upstream_status(const struct upstream *upstream)
         .tls_mode = tls_mode_names[tls.mode],
         .may_use_tls = tls.mode != TLS_MODE_DISABLED,
         .uses_tls = mirror && uses_tls(mirror),
+        .was_told_to_use_tls = upstream->choice.requires_tls,
         .heartbeat_ms = config->heartbeat_ms,
         .retry_ms = MAX(upstream->retry_ms, config->retry_min_ms),
         .last_errno = has_error ? last_errno : 0,

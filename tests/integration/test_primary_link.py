@@ -1,6 +1,7 @@
 """TLS to the primary and `--check --connect`."""
 
 import pytest
+from diffing import Diff
 from failover_steps import wait_following
 from harness import PASSWORD, binrelay, run, wait_until
 from harness.certificates import Authority
@@ -97,6 +98,22 @@ def test_master_ssl_makes_tls_required(primary, relay):
         if is_on:
             relay.wait_for_io_error("TLS is required")
     wait_following(relay, primary, timeline=1)
+
+
+@pytest.mark.only("mariadb")
+@pytest.mark.parametrize("has_own_account", [False, True])
+def test_master_ssl_covers_a_diff_on_the_primary_or_with_its_account(lab, secure, has_own_account):
+    secure.sql(f"CREATE USER IF NOT EXISTS checker IDENTIFIED BY '{PASSWORD}'")
+    account = {"diff.user": "checker", "diff.password": PASSWORD} if has_own_account else {}
+    source, target = lab.proxy(secure), lab.proxy(secure)
+    relay = lab.relay(source, {"primary.tls.mode": "disabled", **account}).wait_caught_up(secure)
+    for statement in ("STOP REPLICA", "CHANGE MASTER TO MASTER_SSL = 1", "START REPLICA"):
+        relay.sql(statement)
+    wait_following(relay, secure, timeline=1)
+    diff = Diff(relay, relay.value(f"CREATE DIFF ON '{target.address}'")).wait("error")
+    assert "are one server" in diff.status()["Error"]  # which only both logins can tell
+    assert b"sql_big_selects" not in source.sent_by_clients
+    assert (b"sql_big_selects" in target.sent_by_clients) == has_own_account
 
 
 def check_connect(relay):
