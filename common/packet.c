@@ -32,11 +32,11 @@ void packet_put(struct buf *out, uint8_t *sequence, const void *payload, size_t 
     packet_end(out, begin, sequence);
 }
 
-void packet_put_ok(struct buf *out, uint8_t *sequence, uint64_t affected_rows, const char *info)
+void packet_put_ok(struct buf *out, uint8_t *sequence, const char *info)
 {
     size_t begin = packet_begin(out);
     buf_put_u8(out, PACKET_OK);
-    buf_put_lenenc(out, affected_rows);
+    buf_put_lenenc(out, 0); /* affected rows */
     buf_put_lenenc(out, 0); /* the last insert id */
     buf_put_u16(out, PACKET_STATUS_AUTOCOMMIT);
     buf_put_u16(out, 0); /* warnings */

@@ -90,7 +90,7 @@ void packet_end(struct buf *out, size_t begin, uint8_t *sequence);
 /* Each of these appends whole packets, headers included, and counts *sequence up. */
 void packet_put(struct buf *out, uint8_t *sequence, const void *payload, size_t size);
 /* `info` is a line for the user, or "". */
-void packet_put_ok(struct buf *out, uint8_t *sequence, uint64_t affected_rows, const char *info);
+void packet_put_ok(struct buf *out, uint8_t *sequence, const char *info);
 void packet_put_eof(struct buf *out, uint8_t *sequence);
 /* A code of 0 is sent as ERROR_UNKNOWN. The message is cut to what clients accept. */
 void packet_put_error(struct buf *out, uint8_t *sequence, int code, const char *message);

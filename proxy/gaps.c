@@ -169,7 +169,7 @@ static void study_primary(struct gaps *gaps, const struct primary_view *view)
 {
     struct gap_feed *feed = gaps->feed;
     uint8_t group[UUID_SIZE];
-    if (view->group_name && uuid_parse(view->group_name, group))
+    if (uuid_parse(view->group_name, group))
         gap_feed_join_group(feed, group);
 
     if (gaps->timeline != feed->progress.position.timeline) {

@@ -40,7 +40,7 @@ static bool switch_config(struct relay *relay, struct buf *changes, struct error
     if (!fresh)
         return false;
     config_reconcile(fresh, old, changes);
-    struct listener_reload *prepared = listener_prepare_reload(relay->listener, fresh, err);
+    struct listener_reload *prepared = listener_prepare_reload(fresh, err);
     if (!prepared) {
         config_free(fresh);
         return false;

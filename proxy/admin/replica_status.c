@@ -227,7 +227,7 @@ static void gather_link(const struct relay *relay, const struct layout *layout, 
     facts[TLS_CA] = text_or_empty(tls->ca);
     facts[TLS_CERT] = text_or_empty(tls->cert);
     facts[TLS_KEY] = text_or_empty(tls->key);
-    facts[LAG] = link.has_lag ? number(link.lag_seconds) : NULL;
+    facts[LAG] = link.is_mirroring ? number(link.lag_seconds) : NULL;
     facts[IO_ERRNO] = number((uint64_t)link.last_errno);
     facts[IO_ERROR] = xstrdup(link.last_error);
     facts[IO_ERROR_TIME] = error_time(link.last_error_at);

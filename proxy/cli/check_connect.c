@@ -10,7 +10,6 @@
 #include "proxy/upstream/scout.h"
 
 #include <event2/event.h>
-#include <signal.h>
 #include <stdio.h>
 
 struct check {
@@ -120,7 +119,6 @@ int cli_check_connect(const struct config *config)
         .loop = must_exist(event_base_new()),
         .login = choice_login(&(struct choice){0}, primary, &tls),
     };
-    signal(SIGPIPE, SIG_IGN);
     check.lane = lane_new(check.loop, "login", 1, &check.err);
     if (!check.lane)
         cli_complain("%s", check.err.message);

@@ -14,7 +14,7 @@ static void read_state(const struct relay *relay, struct samples *out)
 static void read_lag(const struct relay *relay, struct samples *out)
 {
     struct upstream_status status = upstream_status(relay->upstream);
-    if (status.has_lag)
+    if (status.is_mirroring)
         sample(out, (double)status.lag_seconds);
 }
 

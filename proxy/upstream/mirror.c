@@ -193,7 +193,6 @@ static void take_heartbeat(struct mirror *mirror)
 {
     struct mirror_stats *stats = mirror->handler.stats;
     stats->heartbeats++;
-    stats->heartbeat_at = wall_ms() / 1000;
     stats->lag_seconds = 0;
     tell(mirror, MIRROR_IDLE);
 }

@@ -29,7 +29,6 @@ enum mirror_end {
 /* Kept by the owner across connections. */
 struct mirror_stats {
     uint64_t bytes, acks, heartbeats, lag_seconds;
-    int64_t heartbeat_at;
     bool is_id_blocked; /* the last semi-sync request was never answered */
 };
 

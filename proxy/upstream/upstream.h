@@ -40,8 +40,7 @@ struct upstream_status {
     const char *last_error;
     int64_t last_error_at; /* seconds since 1970 */
 
-    bool has_lag; /* false is NULL in Seconds_Behind_Master */
-    uint64_t lag_seconds;
+    uint64_t lag_seconds;                                  /* known only while is_mirroring */
     uint64_t heartbeats, reconnects, acks, bytes_received; /* since the start of the process */
 
     bool wants_semi_sync;     /* primary.semi_sync */

@@ -45,7 +45,6 @@ struct upstream_status upstream_status(const struct upstream *upstream)
         .last_errno = has_error ? last_errno : 0,
         .last_error = fault->text,
         .last_error_at = has_error ? fault->noted_at : 0,
-        .has_lag = mirror,
         .lag_seconds = upstream->stats.lag_seconds,
         .heartbeats = upstream->stats.heartbeats,
         .reconnects = upstream->reconnects,

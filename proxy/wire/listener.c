@@ -382,8 +382,7 @@ void listener_free(struct listener *listener)
     free(listener);
 }
 
-struct listener_reload *listener_prepare_reload(UNUSED struct listener *listener,
-                                                const struct config *config, struct error *err)
+struct listener_reload *listener_prepare_reload(const struct config *config, struct error *err)
 {
     struct listener_reload reload = {tls_context_new(config, err)};
     return reload.tls ? xmemdup(&reload, sizeof reload) : NULL;

@@ -40,6 +40,6 @@ const struct listener_stats *listener_stats(const struct listener *listener);
  * Commit closes the sessions of a user who is gone or no longer allowed from that host, and gives
  * the others their user's new role. A new password or certificate counts from the next login.
  */
-MUST_CHECK struct listener_reload *
-listener_prepare_reload(struct listener *listener, const struct config *config, struct error *err);
+MUST_CHECK struct listener_reload *listener_prepare_reload(const struct config *config,
+                                                           struct error *err);
 void listener_commit_reload(struct listener *listener, struct listener_reload *reload);

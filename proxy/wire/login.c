@@ -84,7 +84,7 @@ static void welcome(struct session *session, const struct user *user)
     else if (tls && login->is_mariadb_client &&
              X509_digest(SSL_get_certificate(tls), EVP_sha256(), fingerprint, NULL))
         endorsement = password_endorse(user, &login->nonce, fingerprint);
-    packet_put_ok(&exchange->out, &session->sequence, 0, endorsement.text);
+    packet_put_ok(&exchange->out, &session->sequence, endorsement.text);
 
     text_copy(session->user, sizeof session->user, user->name);
     session->role = user->role;

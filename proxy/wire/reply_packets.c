@@ -25,7 +25,7 @@ static const struct wire_type {
 
 static void put_ok(struct session *session)
 {
-    packet_put_ok(&session->exchange->out, &session->sequence, 0, "");
+    packet_put_ok(&session->exchange->out, &session->sequence, "");
 }
 
 static void put_error(struct session *session, int code, const char *message)
