@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #define HOST_MAX 255
+#define SERVER_PORT 3306 /* of a server whose address names none */
 
 struct address {
     char host[HOST_MAX + 1]; /* without brackets */

@@ -26,3 +26,16 @@ static inline size_t utf8_decode(const char *text, uint32_t *character)
     *character = value;
     return length;
 }
+
+/* Puts '?' for each byte that is not UTF-8, in place, and returns the text. NULL is fine. */
+static inline char *utf8_mend(char *text)
+{
+    uint32_t character;
+    for (char *at = text; at && *at;) {
+        size_t length = utf8_decode(at, &character);
+        if (length == 0)
+            *at = '?';
+        at += length;
+    }
+    return text;
+}

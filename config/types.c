@@ -14,7 +14,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#define SERVER_PORT 3306
 #define PASSWORD_MAX 1024
 
 /* Numbers */

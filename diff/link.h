@@ -62,6 +62,13 @@ struct link {
     void *arg;
 };
 
+enum side { SIDE_SOURCE, SIDE_TARGET, SIDE_COUNT };
+
+static inline struct server *link_server(struct link *link, enum side side)
+{
+    return side == SIDE_SOURCE ? &link->source : &link->target;
+}
+
 /* The store must hold a timeline. */
 MUST_CHECK struct link *link_new(const struct diff_host *host, struct diff_job *job,
                                  fault_fn *on_fault, void *arg);

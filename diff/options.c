@@ -6,7 +6,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define DEFAULT_PORT 3306
 #define LIST_MAX 1000
 #define VALUE_MAX (4 * KIB)
 #define SECOND UINT64_C(1000)
@@ -78,7 +77,7 @@ static bool set_method(const struct option *option UNUSED, void *field, const ch
 static bool set_server(const struct option *option UNUSED, void *field, const char *value,
                        struct error *err)
 {
-    return address_parse(value, DEFAULT_PORT, field, err);
+    return address_parse(value, SERVER_PORT, field, err);
 }
 
 static bool add_patterns(const struct option *option UNUSED, void *field, const char *value,

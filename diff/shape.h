@@ -9,8 +9,6 @@
 #include "diff/chunk.h"
 #include "diff/definition.h"
 
-enum side { SIDE_SOURCE, SIDE_TARGET, SIDE_COUNT };
-
 enum column_kind {
     COLUMN_NUMBER,
     COLUMN_REAL,

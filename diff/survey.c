@@ -7,11 +7,11 @@
 
 static void describe_sides(struct survey *survey, step_fn *each_done)
 {
-    struct server *servers[SIDE_COUNT] = {&survey->link->source, &survey->link->target};
     survey->pending = SIDE_COUNT;
-    for (size_t side = 0; side < SIDE_COUNT; side++) {
-        survey->describers[side] = (struct describer){servers[side], survey->table,
-                                                      &survey->sides[side], each_done, survey};
+    for (enum side side = 0; side < SIDE_COUNT; side++) {
+        survey->describers[side] =
+            (struct describer){link_server(survey->link, side), survey->table, &survey->sides[side],
+                               each_done, survey};
         describe_table(&survey->describers[side]);
     }
 }

@@ -19,6 +19,7 @@
 #define CHUNK_BYTES (3 * MIB / 2) /* what chunks aim at */
 #define CHUNK_BYTES_MAX (7 * MIB / 2)
 #define EXTRA_ROWS_MAX 4096
+#define SCANNED_EXTRA_ROWS_FACTOR 8 /* where each further read costs a pass over the table */
 #define EXTRA_BYTES_MAX MIB
 #define CHUNKS_PER_SECOND 10 /* under rows_per_second */
 #define NARROWING 8          /* of a range whose checksums differ */
@@ -311,13 +312,13 @@ static void on_checksum(void *arg, const struct sql_result *result)
 static void ask_checksums(void *arg)
 {
     struct walk *walk = arg;
-    struct server *servers[SIDE_COUNT] = {&walk->link->source, &walk->link->target};
     walk->pending = SIDE_COUNT;
     walk->now->began_us = steady_us();
     for (enum side side = 0; side < SIDE_COUNT; side++) {
         walk->checksums[side].walk = walk;
-        server_fetch(servers[side], query_checksum(walk->shape, side, current_range(walk)),
-                     on_checksum, &walk->checksums[side]);
+        server_fetch(link_server(walk->link, side),
+                     query_checksum(walk->shape, side, current_range(walk)), on_checksum,
+                     &walk->checksums[side]);
     }
 }
 
@@ -394,7 +395,7 @@ static void on_surveyed(void *arg, struct shape *shape, const char *finding)
     if (shape_is_scanned(shape)) {
         walk->link->timeout_ms = SCAN_TIMEOUT_MS;
         walk->chunk_rows = walk->options->chunk_rows;
-        walk->extra_rows_max *= NARROWING;
+        walk->extra_rows_max *= SCANNED_EXTRA_ROWS_FACTOR;
     }
     pace_throttle(walk->pace, 0, next_chunk, walk);
 }

@@ -51,11 +51,6 @@ struct trial {
 static void open_source_snapshot(void *arg);
 static void await_target(struct trial *trial);
 
-static struct server *server_of(struct trial *trial, enum side side)
-{
-    return side == SIDE_SOURCE ? &trial->link->source : &trial->link->target;
-}
-
 /* Returns whether the hold lasted until now. */
 static bool release(struct trial *trial, enum side side)
 {
@@ -93,7 +88,7 @@ static void close_snapshots(void *arg)
     for (enum side side = 0; side < SIDE_COUNT; side++) {
         if (trial->has_snapshot[side]) {
             trial->has_snapshot[side] = false;
-            server_run(server_of(trial, side), "COMMIT", close_snapshots, trial);
+            server_run(link_server(trial->link, side), "COMMIT", close_snapshots, trial);
             return;
         }
     }
@@ -362,7 +357,7 @@ static void on_source_arrived(void *arg, const struct sql_result *answer)
 static enum hold_status hold(struct trial *trial, enum side side)
 {
     const struct diff_host *host = trial->link->host;
-    const struct server *server = server_of(trial, side);
+    const struct server *server = link_server(trial->link, side);
     struct hold_request request = {server->server_id, server->uuid, trial->mark,
                                    trial->terms.hold_ms};
     return server->is_primary ? HOLD_TAKEN : host->hold(host->arg, &request, &trial->holds[side]);

@@ -222,20 +222,10 @@ static void start_fetch(void *arg, struct binlog_file *file)
                             .end = binlog_file_position(file, file->size),
                             .replacement = replacement_new(file)};
     fetch->silence = must_exist(evtimer_new(relay->loop, on_silence, fetch));
-    struct upstream_status link = upstream_status(relay->upstream);
-    if (!link.is_mirroring) {
+    if (upstream_status(relay->upstream).is_mirroring)
+        fetch->peer = upstream_open_peer(relay->upstream, on_login, fetch);
+    else
         give_up(fetch, "the relay is not following a primary");
-        return;
-    }
-    struct tls_options tls = relay->config->primary.tls;
-    if (strcmp(link.tls_mode, "required") == 0) /* CHANGE MASTER may have raised the file's mode */
-        tls.mode = TLS_MODE_REQUIRED;
-    struct sql_login login = {.address = link.address,
-                              .user = link.user,
-                              .password = upstream_password(relay->upstream),
-                              .tls = &tls,
-                              .timeout_ms = relay->config->primary.connect_timeout_ms};
-    fetch->peer = peer_open(relay->loop, relay->lanes.login, &login, on_login, fetch);
 }
 
 static uint64_t configured_rate(void *arg)

@@ -6,8 +6,6 @@
 
 #include <inttypes.h>
 
-#define DEFAULT_PORT 3306
-
 struct diff_engine *statement_diffs(const struct statement *statement)
 {
     return statement_relay(statement)->diffs->engine;
@@ -60,7 +58,7 @@ static bool read_request(struct statement *statement, struct diff_request *reque
     const char *target;
     return expect_words(statement, "ON", err) &&
            expect_string(statement, "a replica's 'host:port'", &target, err) &&
-           address_parse(target, DEFAULT_PORT, &request->target, err) &&
+           address_parse(target, SERVER_PORT, &request->target, err) &&
            (!accept_words(statement, "TABLES|TABLE") ||
             read_tables(statement, &request->options, err)) &&
            (!accept_words(statement, "WITH") || read_options(statement, &request->options, err)) &&

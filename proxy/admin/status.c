@@ -19,14 +19,6 @@
         return value_of_uint(expression).text;       \
     }
 
-static uint64_t count_streams(const struct relay *relay)
-{
-    uint64_t count = 0;
-    for (const struct stream *each = NULL; (each = streams_next(relay->streams, each));)
-        count++;
-    return count;
-}
-
 static uint64_t count_running(const struct relay *relay)
 {
     uint64_t count = 0;
@@ -55,7 +47,7 @@ COUNTER(get_is_acknowledging, upstream_status(relay->upstream).is_acknowledging)
 COUNTER(get_is_semi_sync_missed, upstream_status(relay->upstream).is_semi_sync_missed)
 COUNTER(get_streams_started, streams_stats(relay->streams)->started)
 COUNTER(get_streams_refused, streams_stats(relay->streams)->refused)
-COUNTER(get_streams, count_streams(relay))
+COUNTER(get_streams, streams_count(relay->streams))
 COUNTER(get_running, count_running(relay))
 COUNTER(get_uptime, (uint64_t)MAX(wall_ms() - relay->started_at_ms, 0) / 1000)
 

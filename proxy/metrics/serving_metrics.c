@@ -28,13 +28,7 @@ static void read_seconds_behind(const struct relay *relay, struct samples *out)
     sample_streams(relay, out, true);
 }
 
-static void read_streams(const struct relay *relay, struct samples *out)
-{
-    size_t count = 0;
-    for (struct stream *stream = NULL; (stream = streams_next(relay->streams, stream));)
-        count++;
-    sample(out, (double)count);
-}
+METRIC_READER(read_streams, streams_count(relay->streams))
 
 static void read_lookup_time(const struct relay *relay, struct samples *out)
 {

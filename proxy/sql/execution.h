@@ -121,11 +121,6 @@ const char *accept_token(struct statement *statement, enum token_kind kind, cons
 MUST_CHECK bool parse_where(struct statement *statement, struct error *err);
 /* [LIMIT [skip,] count | LIMIT count OFFSET skip] and the end. */
 MUST_CHECK bool expect_limit_and_end(struct statement *statement, struct error *err);
-/*
- * Puts '?' for each byte that is not UTF-8, in place, and returns the text. Drivers give up on a
- * whole result that has such a byte in a cell or a column's name. NULL is fine.
- */
-char *mend_utf8(char *text);
 /* Passes the row on. A table without columns has no other way to say that it has a row. */
 void result_end_row(struct statement *statement);
 bool result_wants_more(const struct statement *statement);

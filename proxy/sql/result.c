@@ -103,19 +103,7 @@ static bool row_matches(struct statement *statement)
     return matches;
 }
 
-char *mend_utf8(char *text)
-{
-    uint32_t character;
-    for (char *at = text; at && *at;) {
-        size_t length = utf8_decode(at, &character);
-        if (length == 0)
-            *at = '?';
-        at += length;
-    }
-    return text;
-}
-
-/* Takes the value. */
+/* Takes the value. Drivers give up on a whole result for one byte that is not UTF-8. */
 static void output_add(struct output *output, const char *name, struct value value)
 {
     size_t needed = output->count + 1;
@@ -123,7 +111,7 @@ static void output_add(struct output *output, const char *name, struct value val
         array_grow(output->columns, &output->column_capacity, needed, sizeof *output->columns);
     output->cells = array_grow(output->cells, &output->cell_capacity, needed, sizeof(char *));
     output->columns[output->count] = (struct column){name, column_types[value.type]};
-    output->cells[output->count++] = mend_utf8(value.text);
+    output->cells[output->count++] = utf8_mend(value.text);
 }
 
 static void shape_row(struct statement *statement, struct output *output)

@@ -2,6 +2,7 @@
 #include "proxy/sql/expr.h"
 
 #include "common/mem.h"
+#include "common/utf8.h"
 #include "proxy/admin/schema.h"
 #include "proxy/admin/tables.h"
 #include "proxy/wire/session.h"
@@ -41,7 +42,7 @@ static bool parse_item(struct statement *statement, struct selected *item, struc
     const char *name = name_by_text(statement, first);
     if (!accept_alias(statement, &name, err))
         return false;
-    item->name = statement_own(statement, mend_utf8(xstrdup(name)));
+    item->name = statement_own(statement, utf8_mend(xstrdup(name)));
     return true;
 }
 

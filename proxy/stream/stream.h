@@ -24,6 +24,7 @@ void streams_primary_seen(struct streams *streams);
 
 /* Starting from NULL, gives each stream and then NULL. Keep no pointer across turns. */
 struct stream *streams_next(const struct streams *streams, const struct stream *previous);
+size_t streams_count(const struct streams *streams);
 /* NULL unless the session is streaming. */
 struct stream *stream_of(const struct session *session);
 /* The stream of the replica with this uuid, or without one (NULL or "") this server id. */

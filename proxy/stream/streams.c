@@ -162,6 +162,14 @@ struct stream *streams_next(const struct streams *streams, const struct stream *
     return previous ? TAILQ_NEXT(previous, link) : TAILQ_FIRST(&streams->all);
 }
 
+size_t streams_count(const struct streams *streams)
+{
+    size_t count = 0;
+    for (const struct stream *each = NULL; (each = streams_next(streams, each));)
+        count++;
+    return count;
+}
+
 struct stream *streams_find(const struct streams *streams, uint32_t server_id, const char *uuid)
 {
     struct stream *stream;

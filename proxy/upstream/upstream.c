@@ -289,3 +289,8 @@ void upstream_free(struct upstream *upstream)
     free(upstream->settings);
     free(upstream);
 }
+
+struct peer *upstream_open_peer(const struct upstream *upstream, done_fn *done, void *arg)
+{
+    return choice_connect(&upstream->choice, upstream->relay, done, arg);
+}

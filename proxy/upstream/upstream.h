@@ -9,6 +9,7 @@
 #include "common/gtid.h"
 #include "index/state.h"
 
+struct peer;
 struct relay;
 struct upstream;
 
@@ -92,3 +93,6 @@ const char *upstream_primary_setting(const struct upstream *upstream, const char
 
 /* The password that goes with the status's user. Borrowed as the status is. */
 const char *upstream_password(const struct upstream *upstream);
+/* As peer_open: another connection to the primary, with the login of the link. */
+MUST_CHECK struct peer *upstream_open_peer(const struct upstream *upstream, done_fn *done,
+                                           void *arg);
