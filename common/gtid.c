@@ -1,6 +1,7 @@
 /* Sets as sorted lists of sources. What a source holds is the flavour's business. */
 #include "common/gtid_internal.h"
 
+#include "common/bytes.h"
 #include "common/mem.h"
 
 #include <assert.h>
@@ -22,7 +23,9 @@ void *gtid_source_insert(struct gtid_source *source, size_t index, size_t item_s
 {
     source->items = array_grow(source->items, &source->capacity, source->count + 1, item_size);
     char *place = (char *)source->items + index * item_size;
-    memmove(place + item_size, place, (source->count++ - index) * item_size);
+    if (index < source->count)
+        memmove(place + item_size, place, (source->count - index) * item_size);
+    source->count++;
     return place;
 }
 
@@ -49,9 +52,15 @@ size_t gtid_merge_tail(void *items, size_t head, size_t count, size_t item_size,
 
 /* Sources */
 
-static int compare_keys(const struct source_key *a, const struct source_key *b)
+/* As memcmp. Nearly all keys differ within two words, and a call would cost more than those. */
+static inline int compare_keys(const struct source_key *a, const struct source_key *b)
 {
-    return memcmp(a->bytes, b->bytes, sizeof a->bytes);
+    for (size_t at = 0; at < sizeof a->bytes; at += sizeof(uint64_t)) {
+        uint64_t ours = load_u64(a->bytes + at), theirs = load_u64(b->bytes + at);
+        if (ours != theirs)
+            return __builtin_bswap64(ours) < __builtin_bswap64(theirs) ? -1 : 1;
+    }
+    return 0;
 }
 
 static int compare_sources(const void *a, const void *b)

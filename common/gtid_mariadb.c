@@ -235,6 +235,8 @@ bool gtid_set_find_newest(const struct gtid_set *set, uint32_t domain, struct gt
 /* The writer at a place in the order that servers list them in, which has the newest last. */
 static const struct gtid_writer *listed_writer(const struct gtid_source *source, size_t place)
 {
+    if (source->count == 1)
+        return source->writers;
     size_t newest = newest_index(source);
     return &source->writers[place == source->count - 1 ? newest : place + (place >= newest)];
 }
@@ -327,8 +329,8 @@ static void put_wire(const struct gtid_set *set, struct buf *out)
         buf_put_zeros(out, EMPTY_LIST_PADDING);
 
     /* A replica's start takes one list for each of its domains, so this is written in place. */
-    buf_put_zeros(out, total * LIST_ENTRY_SIZE);
-    uint8_t *at = out->data + out->len - total * LIST_ENTRY_SIZE;
+    uint8_t *at = buf_reserve(out, total * LIST_ENTRY_SIZE);
+    out->len += total * LIST_ENTRY_SIZE;
     for (size_t i = 0; i < set->count; i++) {
         const struct gtid_source *source = &set->sources[i];
         for (size_t place = 0; place < source->count; place++, at += LIST_ENTRY_SIZE) {

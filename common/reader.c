@@ -38,16 +38,6 @@ char *read_lenenc_text(struct reader *reader)
     return xstrndup(bytes ? (const char *)bytes : "", size);
 }
 
-uint64_t read_varint(struct reader *reader)
-{
-    unsigned first = read_u8(reader);
-    if (first == 0xff)
-        return read_u64(reader);
-    /* The trailing one bits count the bytes that follow. */
-    unsigned following = (unsigned)__builtin_ctz(~first);
-    return (first | read_uint(reader, following) << 8) >> (following + 1);
-}
-
 const char *read_cstring(struct reader *reader)
 {
     const uint8_t *end = reader->left ? memchr(reader->at, 0, reader->left) : NULL;

@@ -70,7 +70,18 @@ uint64_t read_lenenc(struct reader *reader);
 const uint8_t *read_lenenc_bytes(struct reader *reader, size_t *size);
 /* Text with a lenenc length in front, as a C string to free. "" after a failure. */
 char *read_lenenc_text(struct reader *reader);
-/* The variable-length integer of MySQL's tagged GTIDs. */
-uint64_t read_varint(struct reader *reader);
 /* Text that ends in a NUL, in place. "" after a failure. */
 const char *read_cstring(struct reader *reader);
+
+/* The variable-length integer of MySQL's tagged GTIDs. */
+static inline uint64_t read_varint(struct reader *reader)
+{
+    unsigned first = read_u8(reader);
+    if (!(first & 1))
+        return first >> 1;
+    if (first == 0xff)
+        return read_u64(reader);
+    /* The trailing one bits count the bytes that follow. */
+    unsigned following = (unsigned)__builtin_ctz(~first);
+    return (first | read_uint(reader, following) << 8) >> (following + 1);
+}

@@ -76,7 +76,8 @@ static bool walk_tree(struct walk *walk, span_test_fn *can_pass, void *arg, stru
         } else if (node.level > 0) {
             level = node.level - 1;
         } else {
-            jump->ask_again_at = MAX(node.span.end, node.span.start + walk->index->span_size);
+            uint64_t full_at = node.span.start + walk->index->span_size;
+            jump->ask_again_at = node.is_partial ? MAX(node.span.end, full_at) : node.span.end;
             return true;
         }
     }

@@ -15,7 +15,7 @@
 struct node {
     struct span span;
     unsigned level;
-    bool is_partial; /* it has fewer than NODE_FANOUT children, or is a short leaf */
+    bool is_partial; /* it has fewer than NODE_FANOUT children, or is an unfinished leaf */
     /* Of the stretch's last event, by which a jump recognises its landing place. */
     uint32_t last_size, last_stamp;
 };

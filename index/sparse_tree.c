@@ -70,11 +70,19 @@ static bool is_too_wide(const struct gtid_set *gtids)
 
 static void close_node(struct tree *tree, unsigned level);
 
+/* No replica can pass an event without a GTID, so a summary that held one would serve none. */
+static bool needs_parent(const struct node *node)
+{
+    if (node->level == 0)
+        return !node->span.has_others;
+    return node->level + 1 < NODE_LEVELS && !is_too_wide(node->span.gtids);
+}
+
 static void summarise(struct tree *tree, const struct node *child)
 {
-    unsigned level = child->level + 1;
-    if (level == NODE_LEVELS || (child->level > 0 && is_too_wide(child->span.gtids)))
+    if (!needs_parent(child))
         return;
+    unsigned level = child->level + 1;
     struct open_node *parent = &tree->levels[level];
     struct span *span = &parent->node.span;
     /* After a node without a parent, a summary starts afresh: it may have no hole. */
@@ -107,12 +115,16 @@ size_t tree_add(struct tree *tree, const struct txn *txns, size_t count)
         begin_node(tree, 0, tree->end);
     uint64_t full_at = leaf->node.span.start + tree->span_size;
     size_t taken = 0;
+    bool is_full;
     do {
-        tree->end = txns[taken++].end;
-    } while (taken < count && tree->end < full_at && txns[taken].start == tree->end);
+        const struct txn *txn = &txns[taken++];
+        tree->end = txn->end;
+        /* Every replica has to read up to a lone event, and should have to read no further. */
+        is_full = txn->end >= full_at || !event_is_gtid(txn->first_type);
+    } while (!is_full && taken < count && txns[taken].start == tree->end);
     leaf->children += taken;
     node_add_txns(&leaf->node, leaf->gtids, txns, taken);
-    if (tree->end >= full_at)
+    if (is_full)
         close_node(tree, 0);
     return taken;
 }

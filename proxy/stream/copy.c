@@ -75,6 +75,7 @@ static enum action open_txn(struct stream *stream, const struct binlog_event *ev
         verdict = stream->filter->rules->take(stream->filter, &txn, err);
     if (verdict == VERDICT_REFUSE)
         return ACTION_FAIL;
+    stream->has_met_txn = true;
     stream->is_dropping = verdict == VERDICT_DROP;
     stream->last_time = event_time(event->bytes);
     if (!is_lost && !txn.is_anonymous) {

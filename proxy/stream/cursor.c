@@ -76,6 +76,7 @@ static enum wait enter_file(struct stream *stream, struct start start, bool is_s
     stream->file = start.file;
     stream->offset = start.offset;
     stream->is_start_file = is_start;
+    stream->has_met_txn = false;
     stream->owes_heartbeat = false;
     stream->ask_index_at = start.file->header.end;
     if (is_start)
@@ -335,12 +336,11 @@ static bool has_no_use_for(void *arg, const struct span *span)
     return !span->has_others && filter->rules->can_pass(filter, span->gtids);
 }
 
-/* A jump is worth asking for at a file's start, and wherever the replica had the last transaction.
- */
+/* A jump is worth asking for before a file's first transaction, and after one that is dropped. */
 static bool is_seeking(const struct stream *stream)
 {
     return stream->filter && !stream->filter->is_finished &&
-           (stream->is_dropping || stream->offset <= stream->file->header.end);
+           (stream->is_dropping || !stream->has_met_txn);
 }
 
 static enum wait jump(struct stream *stream)

@@ -7,6 +7,7 @@
 
 #include "common/mem.h"
 #include "common/packet.h"
+#include "common/search.h"
 
 #include <inttypes.h>
 
@@ -53,19 +54,19 @@ static void aim(struct targets *targets, const struct gtid_set *position)
     targets->unreached = targets->count;
 }
 
-static int compare_domain(const void *key, const void *item)
+static bool is_below_domain(const void *item, const void *domain)
 {
-    uint32_t wanted = *(const uint32_t *)key, domain = ((const struct target *)item)->domain;
-    return (wanted > domain) - (wanted < domain);
+    return ((const struct target *)item)->domain < *(const uint32_t *)domain;
 }
 
 static struct target *unreached_in(const struct targets *targets, uint32_t domain)
 {
     if (!targets->unreached)
         return NULL;
-    struct target *target =
-        bsearch(&domain, targets->items, targets->count, sizeof *target, compare_domain);
-    return target && !target->is_reached ? target : NULL;
+    size_t at = lower_bound(targets->items, targets->count, sizeof *targets->items, &domain,
+                            is_below_domain);
+    struct target *target = &targets->items[at];
+    return at < targets->count && target->domain == domain && !target->is_reached ? target : NULL;
 }
 
 static void reach(struct targets *targets, struct target *target)

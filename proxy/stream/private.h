@@ -73,6 +73,7 @@ struct stream {
     uint64_t offset;          /* of the next byte to read */
     uint64_t ask_index_at;
     bool is_start_file;
+    bool has_met_txn; /* in this file */
     /* If the replica had its start file's first transaction: the first file that came after it did.
      */
     uint32_t had_first_txn_below;

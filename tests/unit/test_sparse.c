@@ -299,6 +299,7 @@ static void the_end_is_a_few_nodes_away_and_stays_so_after_a_restart(void **stat
     struct world world;
     unsigned tests;
     world_create(&world, 1, FLAVOUR_MYSQL, 1);
+    world.lone_percent = 0;
     world_write(&world, 4095); /* the most open nodes that four levels can have */
     assert_int_equal(jump_over_all(&world, 0, &tests).to, world.maker.file.len);
     assert_int_equal(tests, 4);
@@ -318,11 +319,27 @@ static void the_end_is_a_few_nodes_away_and_stays_so_after_a_restart(void **stat
     world_destroy(&world);
 }
 
+/* As with the checkpoint event that opens every MariaDB file. */
+static void the_tree_starts_afresh_after_a_lone_event(void **state UNUSED)
+{
+    struct world world;
+    unsigned tests;
+    world_create(&world, 1, FLAVOUR_MARIADB, 1);
+    world.lone_percent = 100;
+    world_write(&world, 1);
+    world.lone_percent = 0;
+    world_write(&world, 512);
+    assert_int_equal(jump_over_all(&world, world.entries[0].end, &tests).to, world.maker.file.len);
+    assert_int_equal(tests, 1);
+    world_destroy(&world);
+}
+
 static void inside_a_leaf_it_names_the_leafs_end(void **state UNUSED)
 {
     struct world world;
     unsigned tests;
     world_create(&world, 2, FLAVOUR_MARIADB, 20000);
+    world.lone_percent = 0;
     world_write(&world, 1000);
     const struct entry *last = world.entries;
     while (last->end - world.entries[0].start < world.span_size)
@@ -457,6 +474,7 @@ static void records_follow_a_purge_also_one_that_the_index_missed(void **state U
 {
     struct world world;
     world_create(&world, 6, FLAVOUR_MYSQL, 1);
+    world.lone_percent = 0;
     for (int i = 0; i < 3; i++) {
         world_write(&world, 64);
         world_begin_file(&world);
@@ -546,6 +564,7 @@ int main(void)
         cmocka_unit_test(mariadb_answers_are_those_of_a_scan),
         cmocka_unit_test(mysql_answers_are_those_of_a_scan),
         cmocka_unit_test(the_end_is_a_few_nodes_away_and_stays_so_after_a_restart),
+        cmocka_unit_test(the_tree_starts_afresh_after_a_lone_event),
         cmocka_unit_test(inside_a_leaf_it_names_the_leafs_end),
         cmocka_unit_test(a_reader_scans_only_the_leaves_that_it_needs),
         cmocka_unit_test(damage_under_a_running_index_changes_no_answer),

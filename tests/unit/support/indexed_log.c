@@ -47,7 +47,8 @@ void world_begin_file(struct world *world)
 
 void world_create(struct world *world, uint64_t seed, enum flavour flavour, uint64_t span)
 {
-    *world = (struct world){.random = {seed}, .maker = maker_new(flavour), .span_size = span};
+    *world = (struct world){
+        .random = {seed}, .maker = maker_new(flavour), .span_size = span, .lone_percent = 1};
     world->source_count =
         random_below(&world->random, 2) ? 1 + random_below(&world->random, 3) : SOURCES_MAX;
     temp_store_create(&world->fixture);
@@ -82,7 +83,7 @@ void world_write(struct world *world, size_t count)
         maker->time -=
             random_below(&world->random, 2); /* statements of long transactions carry older times */
         struct entry entry = {.file = world->file, .start = maker->file.len, .time = maker->time};
-        entry.has_gtid = random_below(&world->random, 100) != 0;
+        entry.has_gtid = random_below(&world->random, 100) >= world->lone_percent;
         if (entry.has_gtid)
             maker_add_txn(maker, entry.gtid = world_next_gtid(world),
                           random_below(&world->random, 200) ? random_below(&world->random, 100)

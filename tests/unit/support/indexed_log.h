@@ -22,6 +22,7 @@ struct world {
     struct binlog_maker maker;
     struct sparse *index;
     uint64_t span_size;
+    unsigned lone_percent; /* of the entries that world_write makes; 1 at first */
     uint32_t source_count, file;
     uint64_t numbers[SOURCES_MAX];
     struct entry *entries;
