@@ -19,10 +19,25 @@ static const struct gtid_flavour *flavour_of(const struct gtid_set *set)
 
 /* Sorted arrays */
 
+/* Most sources never have a second item, so the first ones are allocated together. */
+struct gtid_slab {
+    struct gtid_slab *next;
+    uint64_t items[];
+};
+
+void *gtid_source_reserve(struct gtid_source *source, size_t count, size_t item_size)
+{
+    if (count <= source->capacity)
+        return source->items;
+    void *own = source->capacity == 1 ? xmemdup(source->items, item_size) : source->items;
+    source->items = array_grow(own, &source->capacity, count, item_size);
+    return source->items;
+}
+
 void *gtid_source_insert(struct gtid_source *source, size_t index, size_t item_size)
 {
-    source->items = array_grow(source->items, &source->capacity, source->count + 1, item_size);
-    char *place = (char *)source->items + index * item_size;
+    char *place =
+        (char *)gtid_source_reserve(source, source->count + 1, item_size) + index * item_size;
     if (index < source->count)
         memmove(place + item_size, place, (source->count - index) * item_size);
     source->count++;
@@ -94,14 +109,32 @@ const struct gtid_source *gtid_find_source(const struct gtid_set *set, const str
     return search_source(set, set->count, key, &index) ? &set->sources[index] : NULL;
 }
 
+/* The same with a guess in *index, since keys mostly come in order. */
+static bool search_from(const struct gtid_set *set, size_t count, const struct source_key *key,
+                        size_t *index)
+{
+    int order = *index < count ? compare_keys(&set->sources[*index].key, key) : 1;
+    bool is_last = *index == count && count && compare_keys(&set->sources[count - 1].key, key) < 0;
+    return order == 0 || (!is_last && search_source(set, count, key, index));
+}
+
+static void add_slots(struct gtid_set *set)
+{
+    size_t used = set->capacity, item_size = flavour_of(set)->item_size;
+    set->sources = array_grow(set->sources, &set->capacity, used + 1, sizeof *set->sources);
+    struct gtid_slab *slab = xmalloc(sizeof *slab + (set->capacity - used) * item_size);
+    slab->next = set->slabs;
+    set->slabs = slab;
+    for (size_t i = used; i < set->capacity; i++)
+        set->sources[i] = (struct gtid_source){
+            .items = (char *)slab->items + (i - used) * item_size, .capacity = 1};
+}
+
 /* The empty slot behind the last source. It joins the set when the caller counts it. */
 static struct gtid_source *spare_source(struct gtid_set *set, const struct source_key *key)
 {
-    if (set->count == set->capacity) {
-        set->sources =
-            array_grow(set->sources, &set->capacity, set->count + 1, sizeof *set->sources);
-        memset(set->sources + set->count, 0, (set->capacity - set->count) * sizeof *set->sources);
-    }
+    if (set->count == set->capacity)
+        add_slots(set);
     struct gtid_source *source = &set->sources[set->count];
     source->key = *key;
     source->count = 0;
@@ -112,8 +145,8 @@ static void append_copy(struct gtid_set *set, const struct gtid_source *original
 {
     size_t item_size = flavour_of(set)->item_size;
     struct gtid_source *copy = spare_source(set, &original->key);
-    copy->items = array_grow(copy->items, &copy->capacity, original->count, item_size);
-    memcpy(copy->items, original->items, original->count * item_size);
+    memcpy(gtid_source_reserve(copy, original->count, item_size), original->items,
+           original->count * item_size);
     copy->count = original->count;
     copy->newest_server = original->newest_server;
     set->count++;
@@ -140,8 +173,14 @@ void gtid_set_free(struct gtid_set *set)
 {
     if (!set)
         return;
-    for (size_t i = 0; i < set->capacity; i++)
-        free(set->sources[i].items);
+    for (size_t i = 0; i < set->capacity; i++) {
+        if (set->sources[i].capacity > 1)
+            free(set->sources[i].items);
+    }
+    for (struct gtid_slab *slab = set->slabs, *next; slab; slab = next) {
+        next = slab->next;
+        free(slab);
+    }
     free(set->sources);
     free(set);
 }
@@ -171,7 +210,8 @@ void gtid_set_add_range(struct gtid_set *set, const struct gtid *last, uint64_t 
     struct source_key key = flavour->key_of(last);
     bool is_recent =
         set->recent < set->count && compare_keys(&set->sources[set->recent].key, &key) == 0;
-    if (!is_recent && !search_source(set, set->count, &key, &set->recent)) {
+    set->recent += !is_recent;
+    if (!is_recent && !search_from(set, set->count, &key, &set->recent)) {
         struct gtid_source fresh = *spare_source(set, &key);
         struct gtid_source *place = &set->sources[set->recent];
         memmove(place + 1, place, (set->count++ - set->recent) * sizeof *place);
@@ -192,10 +232,7 @@ static void combine(struct gtid_set *set, const struct gtid_set *other, source_m
         return;
     size_t sorted = set->count, next = 0;
     for (size_t i = 0; i < other->count; i++) {
-        /* Stretches of one log mostly have the same sources, so the next one is tried first. */
-        const struct source_key *key = &other->sources[i].key;
-        bool is_next = next < sorted && compare_keys(&set->sources[next].key, key) == 0;
-        if (is_next || search_source(set, sorted, key, &next))
+        if (search_from(set, sorted, &other->sources[i].key, &next))
             merge(&set->sources[next++], &other->sources[i]);
         else
             append_copy(set, &other->sources[i]);
@@ -235,9 +272,9 @@ static bool holds_for_each(const struct gtid_set *set, const struct gtid_set *ot
                            source_test_fn *test)
 {
     assert(set->flavour == other->flavour);
-    for (size_t i = 0; i < other->count; i++) {
-        const struct gtid_source *source = gtid_find_source(set, &other->sources[i].key);
-        if (!source || !test(source, &other->sources[i]))
+    for (size_t i = 0, next = 0; i < other->count; i++) {
+        if (!search_from(set, set->count, &other->sources[i].key, &next) ||
+            !test(&set->sources[next++], &other->sources[i]))
             return false;
     }
     return true;

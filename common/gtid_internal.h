@@ -25,7 +25,7 @@ struct gtid_source {
         struct gtid_interval *intervals; /* MySQL: no two touch */
         struct gtid_writer *writers;     /* MariaDB */
     };
-    size_t count, capacity;
+    size_t count, capacity; /* a capacity of 1 is a place in one of the set's slabs */
     uint32_t newest_server; /* MariaDB */
 };
 
@@ -34,6 +34,7 @@ struct gtid_set {
     /* Sorted by key. The slots from count to capacity keep their arrays for reuse. */
     struct gtid_source *sources;
     size_t count, capacity;
+    struct gtid_slab *slabs;
     size_t recent; /* where the last addition went: only a guess */
 };
 
@@ -82,6 +83,8 @@ extern const struct gtid_flavour gtid_mariadb, gtid_mysql;
 
 const struct gtid_source *gtid_find_source(const struct gtid_set *set,
                                            const struct source_key *key);
+/* Makes room for that many items, and returns the array. */
+void *gtid_source_reserve(struct gtid_source *source, size_t count, size_t item_size);
 /* Makes a place for one more item at `index`, and returns it. */
 void *gtid_source_insert(struct gtid_source *source, size_t index, size_t item_size);
 /*

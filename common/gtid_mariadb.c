@@ -331,13 +331,14 @@ static void put_wire(const struct gtid_set *set, struct buf *out)
     /* A replica's start takes one list for each of its domains, so this is written in place. */
     uint8_t *at = buf_reserve(out, total * LIST_ENTRY_SIZE);
     out->len += total * LIST_ENTRY_SIZE;
-    for (size_t i = 0; i < set->count; i++) {
+    for (size_t i = 0, count = set->count; i < count; i++) {
         const struct gtid_source *source = &set->sources[i];
-        for (size_t place = 0; place < source->count; place++, at += LIST_ENTRY_SIZE) {
+        uint32_t domain = domain_of(source);
+        for (size_t place = 0, places = source->count; place < places; place++) {
             const struct gtid_writer *writer = listed_writer(source, place);
-            save_u32(at, domain_of(source));
-            save_u32(at + 4, writer->server_id);
+            save_u64(at, domain | (uint64_t)writer->server_id << 32);
             save_u64(at + 8, writer->last);
+            at += LIST_ENTRY_SIZE;
         }
     }
 }

@@ -88,7 +88,7 @@ static void merge(struct gtid_source *source, const struct gtid_source *other)
         return;
     }
     size_t total = source->count + other->count;
-    struct gtid_interval *all = array_grow(source->items, &source->capacity, total, sizeof *all);
+    struct gtid_interval *all = gtid_source_reserve(source, total, sizeof *all);
     memcpy(all + source->count, other->intervals, other->count * sizeof *all);
     size_t kept = gtid_merge_tail(all, source->count, total, sizeof *all, compare_intervals);
     for (size_t i = kept; i < total; i++) {

@@ -14,6 +14,9 @@
 
 #include <inttypes.h>
 
+/* A GTID list for each of many domains can make a block's packets far larger than the block. */
+#define FRAMED_MAX (4 * BLOCK_SIZE)
+
 enum action {
     ACTION_SEND,
     ACTION_OMIT,  /* it is dropped, or something has been sent in its place */
@@ -377,6 +380,8 @@ static enum action copy_whole_events(struct stream *stream, struct block block, 
         at += event.size;
         stream->offset += event.size;
         put_notices(stream);
+        if (unlikely(stream->framer.out->len > FRAMED_MAX))
+            break;
     }
     return ACTION_SEND;
 }

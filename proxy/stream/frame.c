@@ -38,36 +38,37 @@ void frame_begin(struct framer *framer, uint32_t size)
     frame_piece(framer, (const uint8_t *)FRAME_PREFIX_BYTES, framer->prefix_size);
 }
 
-void frame_whole(struct framer *framer, const uint8_t *event, size_t size)
+/*
+ * An event of the relay's own is built where it is sent from. This returns where it starts in
+ * `out`, to which the caller appends the body.
+ */
+static size_t begin_event(struct framer *framer, struct event_draft draft)
 {
-    frame_begin(framer, (uint32_t)size);
-    frame_piece(framer, event, size);
+    packet_begin(framer->out);
+    buf_put(framer->out, FRAME_PREFIX_BYTES, framer->prefix_size);
+    return event_begin(framer->out, draft);
 }
 
-static struct buf begin_own(const struct framer *framer, uint8_t type, uint64_t offset,
-                            uint16_t flags)
+static void finish_event(struct framer *framer, size_t begun_at)
 {
-    struct buf event = {0};
-    event_begin(&event, (struct event_draft){.type = type,
-                                             .server_id = framer->server_id,
-                                             .log_pos = (uint32_t)offset,
-                                             .flags = flags});
-    return event;
+    event_finish(framer->out, begun_at, framer->has_checksums);
+    packet_end(framer->out, begun_at - framer->prefix_size - PACKET_HEADER_SIZE, &framer->sequence);
 }
 
-static void finish_own(struct framer *framer, struct buf *event)
+static size_t begin_own(struct framer *framer, uint8_t type, uint64_t offset, uint16_t flags)
 {
-    event_finish(event, 0, framer->has_checksums);
-    frame_whole(framer, event->data, event->len);
-    buf_free(event);
+    return begin_event(framer, (struct event_draft){.type = type,
+                                                    .server_id = framer->server_id,
+                                                    .log_pos = (uint32_t)offset,
+                                                    .flags = flags});
 }
 
 void frame_rotate(struct framer *framer, const char *file, uint64_t offset)
 {
-    struct buf event = begin_own(framer, EVENT_ROTATE, 0, EVENT_FLAG_ARTIFICIAL);
-    buf_put_u64(&event, offset);
-    buf_put_text(&event, file);
-    finish_own(framer, &event);
+    size_t event = begin_own(framer, EVENT_ROTATE, 0, EVENT_FLAG_ARTIFICIAL);
+    buf_put_u64(framer->out, offset);
+    buf_put_text(framer->out, file);
+    finish_event(framer, event);
 }
 
 static void put_heartbeat_fields(struct buf *event, const char *file, uint64_t offset)
@@ -87,27 +88,26 @@ void frame_heartbeat(struct framer *framer, const char *file, uint64_t offset,
                      enum heartbeat_form form)
 {
     bool is_long = form == HEARTBEAT_MARIADB && offset > UINT32_MAX;
-    struct buf event =
-        begin_own(framer, form == HEARTBEAT_V2 ? EVENT_HEARTBEAT_V2 : EVENT_HEARTBEAT,
-                  is_long ? 0 : offset, 0);
+    size_t event = begin_own(framer, form == HEARTBEAT_V2 ? EVENT_HEARTBEAT_V2 : EVENT_HEARTBEAT,
+                             is_long ? 0 : offset, 0);
     if (is_long)
-        buf_put_u64(&event, offset);
+        buf_put_u64(framer->out, offset);
     if (form == HEARTBEAT_V2)
-        put_heartbeat_fields(&event, file, offset);
+        put_heartbeat_fields(framer->out, file, offset);
     else
-        buf_put_text(&event, file);
-    finish_own(framer, &event);
+        buf_put_text(framer->out, file);
+    finish_event(framer, event);
 }
 
 void frame_gtid_list(struct framer *framer, const struct gtid_set *state, uint64_t offset,
                      bool until_is_reached)
 {
-    struct buf event = begin_own(framer, EVENT_GTID_LIST, offset, EVENT_FLAG_ARTIFICIAL);
-    gtid_set_put_wire(state, &event);
-    uint8_t *count = event.data + EVENT_HEADER_SIZE;
+    size_t event = begin_own(framer, EVENT_GTID_LIST, offset, EVENT_FLAG_ARTIFICIAL);
+    gtid_set_put_wire(state, framer->out);
+    uint8_t *count = framer->out->data + event + EVENT_HEADER_SIZE;
     if (until_is_reached)
         save_u32(count, load_u32(count) | GTID_LIST_UNTIL_REACHED);
-    finish_own(framer, &event);
+    finish_event(framer, event);
 }
 
 void frame_format(struct framer *framer, const uint8_t *event, size_t size,
@@ -124,29 +124,31 @@ void frame_format(struct framer *framer, const uint8_t *event, size_t size,
     /* In a file without checksums the servers leave this one stale, and nobody reads it. */
     if (framer->has_checksums)
         event_set_checksum(copy.data, size);
-    frame_whole(framer, copy.data, size);
+    frame_begin(framer, (uint32_t)size);
+    frame_piece(framer, copy.data, size);
     buf_free(&copy);
 }
 
-static struct buf begin_replacement(const struct binlog_event *original, uint8_t type)
+static size_t begin_replacement(struct framer *framer, const struct binlog_event *original,
+                                uint8_t type)
 {
     const uint8_t *header = original->bytes;
     uint16_t flags = (event_flags(header) & ~EVENT_FLAG_THREAD_SPECIFIC) | EVENT_FLAG_SUPPRESS_USE;
-    struct buf event = {0};
-    event_begin(&event, (struct event_draft){type, event_time(header), event_server_id(header),
-                                             event_log_pos(header), flags});
-    return event;
+    return begin_event(framer,
+                       (struct event_draft){type, event_time(header), event_server_id(header),
+                                            event_log_pos(header), flags});
 }
 
 /* Up to the text. An empty time zone is the status variable that pads by two bytes. */
-static struct buf begin_query(const struct binlog_event *original, bool is_padded)
+static size_t begin_query(struct framer *framer, const struct binlog_event *original,
+                          bool is_padded)
 {
-    struct buf event = begin_replacement(original, EVENT_QUERY);
-    buf_put_zeros(&event, QUERY_FIXED_SIZE - 2);
-    buf_put_u16(&event, is_padded ? 2 : 0);
+    size_t event = begin_replacement(framer, original, EVENT_QUERY);
+    buf_put_zeros(framer->out, QUERY_FIXED_SIZE - 2);
+    buf_put_u16(framer->out, is_padded ? 2 : 0);
     if (is_padded)
-        buf_put_u16(&event, QUERY_STATUS_TIME_ZONE);
-    buf_put_u8(&event, 0); /* no database */
+        buf_put_u16(framer->out, QUERY_STATUS_TIME_ZONE);
+    buf_put_u8(framer->out, 0); /* no database */
     return event;
 }
 
@@ -155,9 +157,9 @@ bool frame_as_begin(struct framer *framer, const struct binlog_event *event)
     size_t room = event_body(event).left, needed = QUERY_FIXED_SIZE + sizeof "BEGIN";
     if (room != needed && room != needed + 2)
         return false;
-    struct buf query = begin_query(event, room > needed);
-    buf_put_text(&query, "BEGIN");
-    finish_own(framer, &query);
+    size_t query = begin_query(framer, event, room > needed);
+    buf_put_text(framer->out, "BEGIN");
+    finish_event(framer, query);
     return true;
 }
 
@@ -175,18 +177,18 @@ bool frame_as_filler(struct framer *framer, const struct binlog_event *event)
     size_t room = event_body(event).left;
     if (room <= variable_fixed_size || event->held < event->size)
         return false;
-    struct buf filler;
+    size_t filler;
     if (room > QUERY_FIXED_SIZE + 1) {
         char text[64];
         snprintf(text, sizeof text, "# In place of an event of type %u.", event_type(event->bytes));
-        filler = begin_query(event, false);
-        put_padded(&filler, text, room - QUERY_FIXED_SIZE - 1);
+        filler = begin_query(framer, event, false);
+        put_padded(framer->out, text, room - QUERY_FIXED_SIZE - 1);
     } else {
-        filler = begin_replacement(event, EVENT_USER_VAR);
-        buf_put_u32(&filler, (uint32_t)(room - variable_fixed_size));
-        put_padded(&filler, "!dummyvar", room - variable_fixed_size);
-        buf_put_u8(&filler, 1);
+        filler = begin_replacement(framer, event, EVENT_USER_VAR);
+        buf_put_u32(framer->out, (uint32_t)(room - variable_fixed_size));
+        put_padded(framer->out, "!dummyvar", room - variable_fixed_size);
+        buf_put_u8(framer->out, 1);
     }
-    finish_own(framer, &filler);
+    finish_event(framer, filler);
     return true;
 }

@@ -45,7 +45,6 @@ static inline uint8_t *frame_event(uint8_t *to, const uint8_t *event, uint32_t s
 /* An event of any size: announce it, then give all its bytes in pieces. */
 void frame_begin(struct framer *framer, uint32_t size);
 void frame_piece(struct framer *framer, const uint8_t *bytes, size_t size);
-void frame_whole(struct framer *framer, const uint8_t *event, size_t size);
 
 void frame_rotate(struct framer *framer, const char *file, uint64_t offset);
 enum heartbeat_form { HEARTBEAT_MARIADB, HEARTBEAT_V1, HEARTBEAT_V2 };
