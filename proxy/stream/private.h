@@ -19,8 +19,9 @@
 #include "proxy/stream/stream.h"
 #include "proxy/wire/session.h"
 
-/* With its framed copy it stays in the processor's second-level cache. */
-#define BLOCK_SIZE (128 * KIB)
+/* Smaller ones cost more calls and wake the replica more often. Larger ones leave the CPU's cache.
+ */
+#define BLOCK_SIZE (256 * KIB)
 
 /* What the cursor does next. */
 enum phase {
