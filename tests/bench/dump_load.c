@@ -158,6 +158,20 @@ static size_t wanted_head_size(const struct client *client)
     return min_size(sizeof client->head, PACKET_HEADER + payload_size(client));
 }
 
+/* Returns how many bytes it took. */
+static size_t take_head(struct client *client, const uint8_t *at, size_t size)
+{
+    if (client->head_size == 0 && size >= sizeof client->head) {
+        memcpy(client->head, at, sizeof client->head);
+        return client->head_size =
+                   min_size(sizeof client->head, PACKET_HEADER + payload_size(client));
+    }
+    size_t taken = 0;
+    while (taken < size && client->head_size < wanted_head_size(client))
+        client->head[client->head_size++] = at[taken++];
+    return taken;
+}
+
 static void consume(const struct run *run, struct client *client, const uint8_t *at, size_t size)
 {
     int64_t time = client->done_at = now();
@@ -166,8 +180,7 @@ static void consume(const struct run *run, struct client *client, const uint8_t 
         size_t skipped = min_size(client->skip, (size_t)(end - at));
         client->skip -= skipped;
         at += skipped;
-        while (at < end && client->head_size < wanted_head_size(client))
-            client->head[client->head_size++] = *at++;
+        at += take_head(client, at, (size_t)(end - at));
         if (client->head_size == wanted_head_size(client))
             begin_packet(run, client, at, (size_t)(end - at), time);
     }
