@@ -14,6 +14,8 @@
 #include "proxy/wire/reply.h"
 #include "proxy/wire/session.h"
 
+#include <ctype.h>
+
 #define TURN_US 1000
 #define DESCRIPTION_MAX 1000
 
@@ -125,7 +127,7 @@ bool statement_require(const struct statement *statement, enum access access, co
 bool statement_dispatch(struct statement *statement, struct error *err)
 {
     if (statement->tokens.count == 1)
-        return fail_code(err, ERROR_EMPTY_QUERY, "Query was empty");
+        return true; /* only comments, which the mysql shell sends as a query of their own */
 
     const struct command *chosen = NULL;
     size_t most = 0;
@@ -266,6 +268,19 @@ void statement_done(void *arg, const struct error *failure)
         advance(statement);
 }
 
+static bool is_blank(const char *text, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        if (text[i] && text[i] != ';' && !isspace((unsigned char)text[i]))
+            return false;
+    return true;
+}
+
+static bool refuse_as_empty(struct statement *statement UNUSED, struct error *err)
+{
+    return fail_code(err, ERROR_EMPTY_QUERY, "Query was empty");
+}
+
 void sql_execute(struct session *session, const char *text, size_t size)
 {
     struct statement *statement =
@@ -273,6 +288,6 @@ void sql_execute(struct session *session, const char *text, size_t size)
     statement->relay = session->relay;
     statement->session = session;
     session->sql->running = statement;
-    statement_then(statement, statement_dispatch);
+    statement_then(statement, is_blank(text, size) ? refuse_as_empty : statement_dispatch);
     advance(statement);
 }

@@ -214,7 +214,7 @@ def test_a_listing_of_many_sessions_has_each_once(lab, site):
     ("SELECT 1, FROM t", 1064, "column 11: expected a value, but found 'FROM'"),
     ("INSERT INTO t VALUES (1)", 1064, "SHOW HELP"),
     ("SHOW BINLOG EVENTS FROM 18446744073709551616", 1064, "a number below 2^64"),
-    ("/* nothing */ ;", 1065, "empty"),
+    (" ;", 1065, "empty"),
     ("SELECT * FROM app.t", 1146, "app.t"),
     pytest.param(f"SHOW VARIABLES LIKE '{'%' * 2000}'", 1235, "longer than", id="long pattern"),
     ("SELECT *", 1105, "needs a table"),
@@ -228,6 +228,14 @@ def test_a_wrong_statement_is_explained(session, statement, code, words):
     error = refusal(session, statement)
     assert error[0] == code and words in error[1]
     assert session.value("SELECT 1") == 1
+
+
+def test_a_comment_alone_is_fine_and_only_a_blank_query_is_empty(site):
+    for server in (site.sibling, site.relay):
+        for comment in ("-- hello", "/* x */", "# x", "/* x */ ;", "/*!99999 SELECT 1 */"):
+            assert not server.sql(comment), comment
+        for blank in ("", " \n\t", ";", " ; ; "):
+            assert refusal(server, blank)[0] == 1065, blank
 
 
 def test_an_unknown_channel_gets_the_servers_error(site):

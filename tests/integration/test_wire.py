@@ -198,6 +198,8 @@ def test_plain_text_answers(shared):
     rows, ok, error, empty, rest = answers.split("\n\n")
     assert (rows, ok, empty, rest) == ("a\tb\tc\n1\tNULL\tx\\ty\\n", "OK", "a\n''", "")
     assert error.startswith("ERROR 1064: ")
+    answers = AdminSocket(shared).converse("-- hello\n/* x */ ;\n;\n")
+    assert answers == "OK\n\nOK\n\nERROR 1065: Query was empty\n\n"
 
 
 @once
