@@ -92,18 +92,26 @@ static bool check_dump(struct check *check, const struct facts *facts)
     return await(check);
 }
 
-static bool check_server(struct check *check, const struct address *address, bool is_candidate)
+static bool is_candidate(const struct primary_config *primary, const struct address *address)
+{
+    for (size_t i = 0; i < primary->candidates.count; i++)
+        if (address_equal(&primary->candidates.items[i], address))
+            return true;
+    return false;
+}
+
+static bool check_server(struct check *check, const char *role, const struct address *address)
 {
     check->login.address = *address;
     check->peer = peer_open(check->loop, check->lane, &check->login, on_done, check);
     const struct facts *facts = peer_facts(check->peer);
     bool is_fit = await(check) && check_settings(check, facts) &&
-                  (!is_candidate || check_status_grant(check, facts->origin.flavour)) &&
+                  (!is_candidate(&check->config->primary, address) ||
+                   check_status_grant(check, facts->origin.flavour)) &&
                   check_dump(check, facts);
     fflush(stdout);
     if (!is_fit)
-        cli_complain("%s %s: %s", is_candidate ? "candidate" : "primary",
-                     address_format(address).text, check->err.message);
+        cli_complain("%s %s: %s", role, address_format(address).text, check->err.message);
     scout_close(check->scout);
     peer_close(check->peer);
     check->scout = NULL;
@@ -123,9 +131,12 @@ int cli_check_connect(const struct config *config)
     if (!check.lane)
         cli_complain("%s", check.err.message);
 
-    bool is_fit = check.lane && check_server(&check, &primary->address, false);
-    for (size_t i = 0; check.lane && i < primary->candidates.count; i++)
-        is_fit &= check_server(&check, &primary->candidates.items[i], true);
+    bool is_fit = check.lane && check_server(&check, "primary", &primary->address);
+    for (size_t i = 0; check.lane && i < primary->candidates.count; i++) {
+        const struct address *candidate = &primary->candidates.items[i];
+        if (!address_equal(candidate, &primary->address))
+            is_fit &= check_server(&check, "candidate", candidate);
+    }
     if (is_fit)
         puts("The relay can mirror the primary.");
     lane_free(check.lane);

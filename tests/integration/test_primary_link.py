@@ -1,7 +1,7 @@
 """TLS to the primary and `--check --connect`."""
 
 import pytest
-from diffing import Diff
+from diffing import Diff, Site
 from failover_steps import wait_following
 from harness import PASSWORD, binrelay, run, wait_until
 from harness.certificates import Authority
@@ -18,12 +18,15 @@ def certificates(tmp_path_factory):
     return paths
 
 
+def tls_server(lab, certificates):
+    return lab.server(f"--ssl-ca={certificates['ca']}", f"--ssl-cert={certificates['server']}",
+                      f"--ssl-key={certificates['server key']}")
+
+
 @pytest.fixture(scope="module")
 def secure(module_lab, certificates):
     """A primary whose certificate names localhost, and not its address."""
-    server = module_lab.server(f"--ssl-ca={certificates['ca']}",
-                               f"--ssl-cert={certificates['server']}",
-                               f"--ssl-key={certificates['server key']}")
+    server = tls_server(module_lab, certificates)
     server.sql(f"CREATE USER certified IDENTIFIED BY '{PASSWORD}' REQUIRE X509; "
                "GRANT REPLICATION SLAVE ON *.* TO certified")
     server.write(3, size=300_000)
@@ -116,6 +119,20 @@ def test_master_ssl_covers_a_diff_on_the_primary_or_with_its_account(lab, secure
     assert (b"sql_big_selects" in target.sent_by_clients) == has_own_account
 
 
+@pytest.mark.parametrize("mode", ["disabled", "required"])
+def test_a_diff_sends_statements_longer_than_the_socket_takes(lab, certificates, mode):
+    """Suspects are read again by their keys, so long keys make long statements."""
+    site = Site(lab, {"diff.tls.mode": mode}, lambda: tls_server(lab, certificates))
+    site.use_new_database().fill(rows=1200, definition="id VARBINARY(2000) PRIMARY KEY, v INT",
+                                 values="LPAD(n, 2000, 'k'), n")
+    site.drift("UPDATE t SET v = 0 WHERE v % 3 = 0")
+    link = lab.proxy(site.replica).narrow()
+    diff = site.diff(target=link, method="stream")
+    assert diff.findings() == {"t": {"mismatched": 400}}
+    assert link.connections == 1 and len(link.sent_by_clients) > 400 * 2000
+    assert (b"sql_big_selects" in link.sent_by_clients) == (mode == "disabled")
+
+
 def check_connect(relay):
     return binrelay("--config", relay.config_path, "--check", "--connect")
 
@@ -128,6 +145,14 @@ def test_check_connect_passes_and_disturbs_no_running_relay(primary, relay):
     assert dumps[-1] in primary.client_connections(dumps_only=True)
 
 
+def test_check_connect_visits_a_primary_that_is_a_candidate_once(lab, primary):
+    other = lab.proxy(primary)
+    settings = {"primary.candidates": [primary.address, other.address]}
+    result = check_connect(lab.relay(primary, settings, start=False))
+    assert result.returncode == 0, result.stderr
+    assert [result.stdout.count(f"{server.address}: ") for server in (primary, other)] == [1, 1]
+
+
 def test_check_connect_names_what_is_missing(flavour, lab, primary):
     primary.sql(f"CREATE USER bare IDENTIFIED BY '{PASSWORD}'; "
                 "GRANT REPLICATION SLAVE ON *.* TO bare")
@@ -138,6 +163,8 @@ def test_check_connect_names_what_is_missing(flavour, lab, primary):
         ({"primary.user": "monitor"}, "GRANT REPLICATION SLAVE"),
         ({"server_id": primary.server_id}, "server_id"),
         ({"primary.user": "bare", "primary.candidates": [lab.proxy(primary).address]},
+         f"GRANT {status_grant}"),
+        ({"primary.user": "bare", "primary.candidates": [primary.address]},
          f"GRANT {status_grant}"),
     ]:
         relay = lab.relay(primary, settings, start=False)

@@ -50,6 +50,15 @@ class FaultProxy:
             self._listener = socket.create_server((HOST, self.port))
             self._acceptor = _in_background(self._accept_clients, self._listener)
 
+    def narrow(self):
+        """Keep the socket buffers of later clients small, so that a long write is taken in parts.
+
+        Linux sizes a sender's buffer by its segments, which on loopback are huge.
+        """
+        self._listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 536)
+        self._listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        return self
+
     def retarget(self, target):
         """Cut, and lead new connections to another server, as a moved address does."""
         self.target = target
