@@ -1,6 +1,6 @@
 /*
  * Connector/C logs in, and the statements then go straight over its socket. Its own non-blocking
- * calls switch stacks and copy for every row, which made a fifth of a diff's work on all sides.
+ * calls switch stacks and copy for every row, which nearly doubled the relay's CPU time in a diff.
  */
 #include "common/sql_client.h"
 
