@@ -8,8 +8,6 @@
 
 #include <event2/event.h>
 
-#define SLICE_BYTES (2 * MIB)
-
 struct gap_replay {
     struct gap_feed *feed;
     struct lane *lane;
@@ -18,8 +16,7 @@ struct gap_replay {
     /* The slice. A worker owns these while it reads. */
     struct binlog_file *file; /* held */
     struct log_reader reader;
-    struct txn *txns;
-    size_t count, capacity;
+    struct txn_list txns;
     enum log_status status;
     struct error failure;
 };
@@ -27,15 +24,7 @@ struct gap_replay {
 static void read_slice(void *arg)
 {
     struct gap_replay *replay = arg;
-    uint64_t enough = replay->reader.offset + SLICE_BYTES;
-    replay->count = 0;
-    do {
-        replay->txns =
-            array_grow(replay->txns, &replay->capacity, replay->count + 1, sizeof *replay->txns);
-        replay->status =
-            log_read_txn(&replay->reader, &replay->txns[replay->count], &replay->failure);
-        replay->count += replay->status == LOG_OK;
-    } while (replay->status == LOG_OK && replay->reader.offset < enough);
+    replay->status = log_read_slice(&replay->reader, &replay->txns, &replay->failure);
 }
 
 /* Through the loop, so that whoever drains the lane waits for one slice and not for all. */
@@ -66,7 +55,7 @@ static void end_replay(struct gap_replay *replay)
 {
     replay->feed->replay = NULL;
     event_free(replay->slice_is_read);
-    free(replay->txns);
+    free(replay->txns.items);
     free(replay);
 }
 
@@ -113,7 +102,7 @@ static void take_slice(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
     struct gap_replay *replay = arg;
     struct gap_feed *feed = replay->feed;
     bool is_whole = replay->status == LOG_OK || replay->status == LOG_END;
-    feed_take_txns(feed, replay->txns, replay->count);
+    feed_take_txns(feed, replay->txns.items, replay->txns.count);
     if (!is_whole)
         pass_over(feed, replay->file, &replay->failure);
     bool follows = is_whole && feed->progress.position.offset >= replay->file->size;

@@ -1,6 +1,7 @@
 #include "index/log_reader.h"
 
 #include "common/disk.h"
+#include "common/mem.h"
 #include "index/checksum_batch.h"
 
 #include <errno.h>
@@ -11,6 +12,8 @@
 /* Reads start small, since most readers want one span, and double for those that go on. */
 #define FIRST_READ (8 * KIB)
 #define LARGEST_READ (256 * KIB)
+#define SLICE_BYTES (2 * MIB)
+#define SLICE_TXNS 4096
 
 struct log_reader log_reader_at(int fd, const char *name, bool has_checksums, uint64_t offset,
                                 uint64_t limit)
@@ -152,6 +155,19 @@ enum log_status log_read_txn(struct log_reader *reader, struct txn *txn, struct 
     else
         reader->offset = start;
     return status;
+}
+
+enum log_status log_read_slice(struct log_reader *reader, struct txn_list *txns, struct error *err)
+{
+    uint64_t enough = reader->offset + SLICE_BYTES;
+    for (txns->count = 0; txns->count < SLICE_TXNS && reader->offset < enough; txns->count++) {
+        txns->items =
+            array_grow(txns->items, &txns->capacity, txns->count + 1, sizeof *txns->items);
+        enum log_status status = log_read_txn(reader, &txns->items[txns->count], err);
+        if (status != LOG_OK)
+            return status;
+    }
+    return LOG_OK;
 }
 
 bool log_read_header(int fd, const char *name, struct binlog_header *header, struct error *err)

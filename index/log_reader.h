@@ -43,6 +43,20 @@ MUST_CHECK enum log_status log_read_event(struct log_reader *reader, struct binl
 MUST_CHECK enum log_status log_read_txn(struct log_reader *reader, struct txn *txn,
                                         struct error *err);
 
+/* A zeroed one is empty. Free `items`. */
+struct txn_list {
+    struct txn *items;
+    size_t count, capacity;
+};
+
+/*
+ * Replaces the list's content with the next transactions: few enough for a worker to share its
+ * lane, and for the loop to take in one turn. They count whatever the status, which is that of the
+ * last read.
+ */
+MUST_CHECK enum log_status log_read_slice(struct log_reader *reader, struct txn_list *txns,
+                                          struct error *err);
+
 MUST_CHECK bool log_read_header(int fd, const char *name, struct binlog_header *header,
                                 struct error *err);
 

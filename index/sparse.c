@@ -3,21 +3,20 @@
 
 #include "common/log.h"
 #include "common/mem.h"
+#include "common/search.h"
+
+static bool is_of_earlier_file(const void *item, const void *file)
+{
+    const struct coverage *coverage = item;
+    return log_position_compare(binlog_file_position(coverage->file, 0),
+                                binlog_file_position(file, 0)) < 0;
+}
 
 struct coverage *coverage_of(const struct sparse *index, const struct binlog_file *file)
 {
-    struct log_position wanted = binlog_file_position(file, 0);
-    for (size_t low = 0, high = index->file_count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        struct coverage *coverage = &index->files[middle];
-        if (coverage->file == file)
-            return coverage;
-        if (log_position_compare(binlog_file_position(coverage->file, 0), wanted) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return NULL;
+    size_t at = lower_bound(index->files, index->file_count, sizeof *index->files, file,
+                            is_of_earlier_file);
+    return at < index->file_count && index->files[at].file == file ? &index->files[at] : NULL;
 }
 
 static struct coverage uncovered(struct binlog_file *file)
@@ -122,7 +121,7 @@ static void on_damage(void *arg, const struct error *cause)
 }
 
 struct sparse *sparse_open(struct event_base *loop, const char *folder, struct store *store,
-                           const struct lanes *lanes, uint64_t span_size, struct error *err UNUSED)
+                           const struct lanes *lanes, uint64_t span_size)
 {
     struct sparse *index = xmalloc(sizeof *index);
     *index = (struct sparse){

@@ -12,7 +12,7 @@ struct sparse;
 /* Observes the store from here on. A damaged index is thrown away, and is no reason to fail. */
 MUST_CHECK struct sparse *sparse_open(struct event_base *loop, const char *folder,
                                       struct store *store, const struct lanes *lanes,
-                                      uint64_t span_size, struct error *err);
+                                      uint64_t span_size);
 void sparse_close(struct sparse *index);
 
 /* Whole transactions that follow each other in one file. */

@@ -8,13 +8,9 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/mem.h"
-#include "index/log_reader.h"
 
 #include <event2/event.h>
 
-/* Others share the lane, and the loop adds a slice's transactions in one turn. */
-#define SLICE_BYTES (2 * MIB)
-#define SLICE_TXNS 4096
 #define ARRIVALS_MAX 8192
 #define STUCK_RETRY_MS 10000
 
@@ -121,11 +117,7 @@ bool indexer_resume(struct sparse *index, struct coverage *coverage, struct erro
 static void read_slice(void *arg)
 {
     struct slice *slice = arg;
-    uint64_t enough = slice->reader.offset + SLICE_BYTES;
-    struct txn txn;
-    while (slice->reader.offset < enough && slice->txns.count < SLICE_TXNS &&
-           (slice->status = log_read_txn(&slice->reader, &txn, &slice->failure)) == LOG_OK)
-        append_txns(&slice->txns, &txn, 1);
+    slice->status = log_read_slice(&slice->reader, &slice->txns, &slice->failure);
 }
 
 static void get_stuck(struct sparse *index, struct coverage *coverage, const struct error *cause)

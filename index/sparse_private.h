@@ -1,6 +1,7 @@
 /* What the parts of the sparse index share. */
 #pragma once
 
+#include "index/log_reader.h"
 #include "index/sparse_tree.h"
 
 /* How far one file is indexed. It is covered from its header on, with no hole. */
@@ -9,11 +10,6 @@ struct coverage {
     uint64_t end;      /* while there is no tree */
     struct tree *tree; /* while the file is being indexed */
     bool is_stuck;     /* the indexer cannot read on, and leaves the file alone for a while */
-};
-
-struct txn_list {
-    struct txn *items;
-    size_t count, capacity;
 };
 
 struct sparse {

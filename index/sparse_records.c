@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/mem.h"
+#include "common/search.h"
 
 #include <event2/event.h>
 #include <inttypes.h>
@@ -57,17 +58,16 @@ struct records {
 
 /* Memory */
 
+static bool has_earlier_key(const void *item, const void *key)
+{
+    const struct record *const *record = item;
+    return memcmp(&(*record)->key, key, sizeof(struct node_key)) < 0;
+}
+
 static size_t first_at_or_after(const struct records *records, const struct node_key *key)
 {
-    size_t low = 0, high = records->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (memcmp(&records->memory[middle]->key, key, sizeof *key) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return lower_bound(records->memory, records->count, sizeof(struct record *), key,
+                       has_earlier_key);
 }
 
 void records_add(struct records *records, const struct binlog_file *file, const struct node *node)

@@ -43,9 +43,10 @@ static bool open_data(struct relay *relay, struct error *err)
     char *index = xasprintf("%s/index", config->data_dir);
     bool ok = folder_claim(config->data_dir, &relay->folder_lock, relay->uuid, err) &&
               (relay->state = state_open(relay->loop, state, err)) &&
-              (relay->store = store_open(relay->loop, binlog, relay->state, &relay->lanes, err)) &&
-              (relay->index = sparse_open(relay->loop, index, relay->store, &relay->lanes,
-                                          config->index.span, err));
+              (relay->store = store_open(relay->loop, binlog, relay->state, &relay->lanes, err));
+    if (ok)
+        relay->index =
+            sparse_open(relay->loop, index, relay->store, &relay->lanes, config->index.span);
     free(index);
     free(binlog);
     free(state);

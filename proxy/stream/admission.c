@@ -91,14 +91,6 @@ static struct binlog_file *start_file_in(const struct filter *filter,
     return NULL;
 }
 
-static bool lacks_something_of(const struct filter *filter, const struct timeline *timeline)
-{
-    struct gtid_set *reach = timeline_reach(timeline);
-    bool lacks = !history_is_passed(filter->position, reach);
-    gtid_set_free(reach);
-    return lacks;
-}
-
 static bool refuse_as_purged(const struct store *store, const struct filter *filter,
                              struct error *err)
 {
@@ -130,7 +122,7 @@ bool admission_find_gtids(const struct store *store, const struct filter *filter
     for (uint32_t number = first; number <= last; number++) {
         const struct timeline *timeline = store_timeline(store, number);
         bool is_named = number == filter->request->timeline;
-        if (number < last && !is_named && !lacks_something_of(filter, timeline)) {
+        if (number < last && !is_named && timeline_is_passed(timeline, filter->position)) {
             start->skips_original |= timeline->kept != NULL;
             continue;
         }

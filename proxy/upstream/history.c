@@ -1,5 +1,7 @@
 #include "proxy/upstream/history.h"
 
+#include "index/timeline.h"
+
 typedef struct gtid_set *comparison_fn(const struct gtid_set *ours, const struct gtid_set *theirs);
 typedef struct gtid_set *base_fn(const struct facts *facts, const struct gtid_set *named);
 
@@ -13,14 +15,6 @@ struct history_flavour {
 static struct gtid_set *mysql_lacking(const struct gtid_set *ours, const struct gtid_set *theirs)
 {
     return gtid_set_missing(theirs, ours);
-}
-
-static struct gtid_set *mysql_shared(const struct gtid_set *ours, const struct gtid_set *theirs)
-{
-    struct gtid_set *lacking = mysql_lacking(ours, theirs);
-    struct gtid_set *shared = gtid_set_missing(lacking, ours);
-    gtid_set_free(lacking);
-    return shared;
 }
 
 static struct gtid_set *mysql_outside_files(const struct facts *facts, const struct gtid_set *named)
@@ -59,6 +53,7 @@ static struct gtid_set *mariadb_lacking(const struct gtid_set *ours, const struc
     return lacking;
 }
 
+/* Unlike history_narrowed, this keeps what a restored server has merely forgotten. */
 static struct gtid_set *mariadb_shared(const struct gtid_set *ours, const struct gtid_set *theirs)
 {
     struct gtid_set *shared = gtid_set_new(FLAVOUR_MARIADB);
@@ -122,7 +117,7 @@ static struct gtid_set *mariadb_restored_since(const struct facts *facts,
 static const struct history_flavour flavours[FLAVOUR_COUNT] = {
     [FLAVOUR_MARIADB] = {mariadb_lacking, mariadb_shared, mariadb_unseen, mariadb_outside_files,
                          mariadb_restored_since},
-    [FLAVOUR_MYSQL] = {mysql_lacking, mysql_shared, gtid_set_missing, mysql_outside_files,
+    [FLAVOUR_MYSQL] = {mysql_lacking, history_narrowed, gtid_set_missing, mysql_outside_files,
                        mysql_outside_files},
 };
 

@@ -8,11 +8,9 @@
 
 void world_open_index(struct world *world)
 {
-    struct error err;
     char *folder = temp_store_path(&world->fixture, "index");
     world->index = sparse_open(world->fixture.loop, folder, world->fixture.store,
-                               &world->fixture.lanes, world->span_size, &err);
-    assert_non_null(world->index);
+                               &world->fixture.lanes, world->span_size);
     free(folder);
 }
 
