@@ -120,7 +120,7 @@ def test_master_ssl_covers_a_diff_on_the_primary_or_with_its_account(lab, secure
 
 
 @pytest.mark.parametrize("mode", ["disabled", "required"])
-def test_a_diff_sends_statements_longer_than_the_socket_takes(lab, certificates, mode):
+def test_a_diff_sends_statements_longer_than_the_socket_takes(flavour, lab, certificates, mode):
     """Suspects are read again by their keys, so long keys make long statements."""
     site = Site(lab, {"diff.tls.mode": mode}, lambda: tls_server(lab, certificates))
     site.use_new_database().fill(rows=1200, definition="id VARBINARY(2000) PRIMARY KEY, v INT",
