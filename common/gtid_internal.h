@@ -1,4 +1,4 @@
-/* What gtid.c and the two flavours share. Nothing else includes this. */
+/* What the gtid*.c files share. Nothing else includes this. */
 #pragma once
 
 #include "common/gtid.h"
@@ -80,6 +80,12 @@ struct gtid_flavour {
 };
 
 extern const struct gtid_flavour gtid_mariadb, gtid_mysql;
+extern const struct gtid_flavour *const gtid_flavours[FLAVOUR_COUNT];
+
+static inline const struct gtid_flavour *flavour_of(const struct gtid_set *set)
+{
+    return gtid_flavours[set->flavour];
+}
 
 const struct gtid_source *gtid_find_source(const struct gtid_set *set,
                                            const struct source_key *key);
