@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from harness import SqlError, read_binlog, wait_until
+from harness import SqlError, Type, read_binlog, wait_until
 
 
 @pytest.fixture
@@ -98,5 +98,9 @@ def test_it_is_built_again_whatever_has_happened_to_it(primary, relay):
     relay.configure({"index.span": "1MiB"})
     relay.sql("RELOAD")
     status = wait_until_ready(relay)
-    assert (status["Span"], status["Records"]) == (2**20, 2)
+    # The files are shorter than the span, so only an event between transactions ends a leaf.
+    lone_events = [event for name in primary.binlog_names()
+                   for event in read_binlog(primary.binlog_dir / name)
+                   if event.type in (Type.BINLOG_CHECKPOINT, Type.ROTATE)]
+    assert (status["Span"], status["Records"]) == (2**20, len(lone_events))
     assert status["Log_Bytes"] == sum(row[1] for row in primary.sql("SHOW BINARY LOGS"))

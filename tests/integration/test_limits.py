@@ -221,8 +221,10 @@ def test_a_servers_answer_has_at_most_16_mib(lab, primary):
         return binrelay("--config", relay.config_path, "--check", "--connect")
 
     assert check(8 * MIB - 1000).returncode == 0
-    refused = check(8 * MIB)
-    assert refused.returncode == 1 and "the server's answer is too large" in refused.stderr
+    for half, cause in ((8 * MIB - 200, "the server's answer is too large"),
+                        (8 * MIB, "a row of 16 MiB or more")):
+        refused = check(half)
+        assert refused.returncode == 1 and cause in refused.stderr
 
 
 @pytest.mark.parametrize("on_target", [50001, 1])
