@@ -16,6 +16,8 @@ from .frame import LONG_WAIT, PLAIN_LINK
 GAPS = 100_000
 # A MySQL server walks a source's intervals as a list, and could not start with them all in one.
 SOURCES = 100
+# The primary sets the pace, and varies by more from round to round than the goal allows.
+TIMES_MORE_ROUNDS = 3
 
 
 def renumber(log, count, step):
@@ -63,6 +65,7 @@ def ingest(bench, primary):
 
 
 def run(bench):
+    bench.rounds *= TIMES_MORE_ROUNDS
     gaps = bench.scaled(GAPS)
     primaries = [primary_with_jumps(bench, gaps, step) for step in (1, 2, 10**15)]
     none, narrow, wide = bench.medians(lambda primary: ingest(bench, primary), *primaries)
@@ -70,5 +73,6 @@ def run(bench):
 
     bench.report(f"ingest with {gaps:,} open gaps", "s", narrow[0], none[0], against="none",
                  times=0.91)
+    bench.report("its CPU time", "s", narrow[1], none[1], against="none")
     bench.report("index with those gaps, share of the log", "%", narrow[3], limit=1)
     bench.report("ingest CPU with jumps of 10^15", "s", wide[1], narrow[1], against="jumps of 2")

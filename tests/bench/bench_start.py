@@ -14,13 +14,27 @@ def start_time(bench, source, position, requests=RELAY_REQUESTS_PER_ROUND):
         for _ in range(requests))
 
 
+def time_for_bytes(bench, relay, log, size):
+    """From a request near the end until about that many bytes have come."""
+    commits = max(size * log.transactions // log.size, 1)
+    mark = log.marks[max(len(log.marks) - 2 - len(log.marks) * commits // log.transactions, 0)]
+    return statistics.median(bench.dump_load(relay, [mark], commits=commits).start().wait().elapsed
+                             for _ in range(RELAY_REQUESTS_PER_ROUND))
+
+
 def run(bench):
     log, mixed_log = bench.big_log(), bench.big_log(sources=MANY_SOURCES)
     primary = log.primary(bench.lab)
     relay, mixed_relay = bench.mirror(primary), bench.mirror(mixed_log.primary(bench.lab))
-    ours, mixed, theirs = bench.medians(
-        lambda request: start_time(bench, *request), (relay, log.near_end),
-        (mixed_relay, mixed_log.near_end), (primary, log.near_end, 1))
+    opening = bench.dump_load(mixed_relay, [mixed_log.near_end], commits=1).start().wait().bytes
+    ours, mixed, same_bytes, theirs = bench.medians(
+        lambda measure: measure(), lambda: start_time(bench, relay, log.near_end),
+        lambda: start_time(bench, mixed_relay, mixed_log.near_end),
+        lambda: time_for_bytes(bench, relay, log, opening),
+        lambda: start_time(bench, primary, log.near_end, 1))
     bench.report("request to first transaction", "s", ours, theirs, times=2000)
     bench.report(f"the same with {MANY_SOURCES} sources", "s", mixed, ours, against="1 source",
                  times=0.5)
+    bench.report("bytes sent until then", "B", opening)
+    bench.report(f"{MANY_SOURCES} sources, beside as many bytes of 1", "s", mixed, same_bytes,
+                 against="1 source")
