@@ -18,7 +18,8 @@ OTHER_HOME = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/binrelay/debian-$(OTHER_DEBI
 
 # A folder may include only those to its right.
 LAYERS := proxy diff index store config binlog common
-LIBRARIES := libevent_core libevent_extra libmariadb lmdb yaml-0.1 openssl libdeflate zlib jansson
+LIBRARIES := libevent_core libevent_extra libmariadb lmdb yaml-0.1 openssl libdeflate zlib jansson \
+	libzstd libcurl expat
 files = $(sort $(shell find $(wildcard $1) -name '$2'))
 SOURCES := $(call files,$(LAYERS),*.c)
 

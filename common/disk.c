@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <inttypes.h>
 #include <libgen.h>
 #include <stdio.h>
@@ -102,6 +103,18 @@ static bool load_open(int fd, const char *path, size_t limit, struct buf *conten
         total += (size_t)MAX(count, 0);
     }
     return fail(err, "%s is larger than the limit of %zu bytes", path, limit);
+}
+
+static int remove_entry(const char *path, const struct stat *status UNUSED, int kind UNUSED,
+                        struct FTW *place UNUSED)
+{
+    return remove(path);
+}
+
+bool disk_remove_tree(const char *path, struct error *err)
+{
+    return nftw(path, remove_entry, 4, FTW_DEPTH | FTW_PHYS) == 0 || errno == ENOENT ||
+           fail_errno(err, "cannot remove the folder %s", path);
 }
 
 bool disk_load(const char *path, size_t limit, struct buf *content, struct error *err)

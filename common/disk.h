@@ -16,6 +16,8 @@ MUST_CHECK bool disk_sync_parent(const char *path, struct error *err);
 
 /* Makes the folder and its missing parents, durably. The folder is private to its owner. */
 MUST_CHECK bool disk_make_folder(const char *path, struct error *err);
+/* Removes a folder with all in it, if it is there. It follows no link. */
+MUST_CHECK bool disk_remove_tree(const char *path, struct error *err);
 /* Appends a file of at most `limit` bytes to `content`. */
 MUST_CHECK bool disk_load(const char *path, size_t limit, struct buf *content, struct error *err);
 /* After a crash the file is either as before or whole. It is private to its owner. */

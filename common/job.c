@@ -85,6 +85,11 @@ struct job *job_new(done_fn *done, void *arg)
     return job;
 }
 
+bool job_is_cancelled(const struct job *job)
+{
+    return job->is_cancelled;
+}
+
 bool job_finish(struct job *job, const struct error *failure)
 {
     done_fn *done = job->is_cancelled ? NULL : job->done;

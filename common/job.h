@@ -52,5 +52,7 @@ void free_later(struct event_base *loop, struct jobs *jobs, release_fn *release,
 /* For a function that completes later: it returns a new job, and finishes that exactly once. */
 
 MUST_CHECK struct job *job_new(done_fn *done, void *arg);
+/* Lets work that is under way stop early. The job must still be finished. */
+bool job_is_cancelled(const struct job *job);
 /* Frees the job and calls `done`. Returns false if that is NULL or the job was cancelled. */
 bool job_finish(struct job *job, const struct error *failure);

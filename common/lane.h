@@ -33,5 +33,6 @@ void lane_free(struct lane *lane);
 struct lanes {
     struct lane *read;       /* reads that a client waits for */
     struct lane *background; /* one thread: slices of indexing, checking and deleting */
+    struct lane *archive;    /* reads of archived files, which wait for a network; or NULL */
     struct lane *login;      /* name lookups and logins */
 };

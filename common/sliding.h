@@ -1,4 +1,4 @@
-/* An array that grows at its end and loses items at its front, both in constant time on average. */
+/* An array that grows at either end and loses items at its front, in constant time on average. */
 #pragma once
 
 #include "common/mem.h"
@@ -25,6 +25,18 @@ MUST_CHECK static inline void *sliding_grow(struct sliding *array, void *items, 
     }
     array->memory = array_grow(array->memory, &array->capacity, dropped + count + 1, item_size);
     return array->memory + dropped * item_size;
+}
+
+/* Returns where the first item is once there is one more in front. It may move all of them. */
+MUST_CHECK static inline void *sliding_grow_front(struct sliding *array, void *items, size_t count,
+                                                  size_t item_size)
+{
+    if (items && (char *)items > array->memory)
+        return (char *)items - item_size;
+    size_t room = count / 2 + 1;
+    array->memory = array_grow(array->memory, &array->capacity, room + count, item_size);
+    memmove(array->memory + room * item_size, array->memory, count * item_size);
+    return array->memory + (room - 1) * item_size;
 }
 
 static inline void sliding_free(struct sliding *array)

@@ -9,6 +9,7 @@
 #include "common/buf.h"
 #include "common/log.h"
 #include "common/protocol/tls_options.h"
+#include "config/age_keys.h"
 #include "config/user.h"
 
 struct addresses {
@@ -89,6 +90,22 @@ struct diff_config {
     struct schedules schedule;
 };
 
+struct archive_config {
+    char *url;                 /* NULL if there is no archive; it does not end in a slash */
+    char *endpoint;            /* NULL for AWS's; it does not end in a slash */
+    char *region, *ca;         /* each may be NULL */
+    char *credentials_command; /* NULL, as are the next three, if the file does not give it */
+    char *access_key_id, *secret_access_key, *session_token;
+    struct age_recipients recipients; /* none means no encryption */
+    char *identity;                   /* NULL, or the text of an identity file */
+    struct age_identities identities; /* the keys in that text */
+    uint64_t interval_ms, max_age_ms; /* a max_age of 0 means no limit */
+    bool read_only;                   /* the port of primary.address may then be 0, for none */
+};
+#define ARCHIVE_FILE_SCHEME "file://"
+#define ARCHIVE_S3_SCHEME "s3://"
+bool archive_region_is_valid(const char *text);
+
 struct config {
     char *path;            /* of the file */
     struct texts warnings; /* "FILE:LINE: doubt", for whoever loaded it to show */
@@ -114,8 +131,9 @@ struct config {
         uint64_t span;
     } index;
     struct {
-        uint64_t max_age_ms, max_size, min_free; /* 0 means no such limit */
+        uint64_t max_age_ms, max_size, min_free, min_age_ms; /* 0 means no such limit */
     } retention;
+    struct archive_config archive;
     struct {
         uint64_t rate; /* bytes a second; 0 means off */
     } scrub;

@@ -226,7 +226,8 @@ static bool fail_unknown_key(const struct record_reader *reader, const char *sec
     const struct document_node *key = map->items[at];
     char suggestion[KEY_MAX] = "";
     suggest_key(reader->type, section, key->text, suggestion);
-    bool follows_password = at > 0 && strstr(map->items[at - 2]->text, "password");
+    const char *before = at > 0 ? map->items[at - 2]->text : "";
+    bool follows_password = strstr(before, "password") || strstr(before, "secret");
     if (map->is_flow && (node_is_null(map->items[at + 1]) || (follows_password && !*suggestion)))
         return fail_node(reader, key, err,
                          "what follows '%.40s' is no known key with a value: put a value that "
@@ -268,11 +269,23 @@ static bool read_section(const struct record_reader *reader, const char *section
     return true;
 }
 
+/* A relay that only serves an archive needs no primary. Its account there is then "". */
+static bool lacks_primary(const struct record_reader *reader, const struct option_def *option)
+{
+    return is_within(option->key, "primary") && reader->loader->config->archive.read_only &&
+           !line_of_key(reader, "primary.address");
+}
+
 static bool fill_default(const struct record_reader *reader, const struct option_def *option,
                          struct error *err)
 {
     char *record = reader->record;
     void *value = record + option->offset;
+    if ((option->flags & OPTION_REQUIRED) && lacks_primary(reader, option)) {
+        if (option->type->is_text)
+            *(char **)value = xstrdup("");
+        return true;
+    }
     if (option->flags & OPTION_REQUIRED)
         return fail_at(&reader->loader->document, line_of_section(reader, option->key), err,
                        "the key '%s%s'%s is missing. %s", reader->prefix, option->key,

@@ -68,6 +68,16 @@ struct option_type {
     bool (*finish)(const struct record_reader *reader, struct error *err);
 };
 
+#define PLAIN(label, c_type, parser, shower)                                         \
+    {                                                                                \
+        .name = (label), .size = sizeof(c_type), .parse = (parser), .show = (shower) \
+    }
+#define TEXT(label, parser)                                                          \
+    {                                                                                \
+        .name = (label), .size = sizeof(char *), .is_text = true, .parse = (parser), \
+        .show = show_text                                                            \
+    }
+
 /* options.c */
 extern const struct option_type type_config;
 
@@ -76,11 +86,20 @@ extern const struct option_type type_boolean, type_number, type_duration, type_s
     type_text, type_path, type_file, type_address, type_server, type_target, type_host_range,
     type_password, type_password_file, type_password_env, type_native_hash, type_sha2_hash,
     type_time_of_day, type_table, type_diff_option, type_start;
+void show_text(const struct option_def *option, const void *value, struct buf *out);
 
 /* user.c */
 extern const char *const role_names[];
 
+/* archive.c */
+extern const struct option_type type_archive_url, type_endpoint, type_region, type_recipient,
+    type_identity_file, type_identity_env;
+MUST_CHECK bool finish_archive(const struct record_reader *reader, struct error *err);
+
 /* rules.c */
+/* Fails if the file gives only one of the two keys. */
+MUST_CHECK bool check_pair(const struct record_reader *reader, const char *first,
+                           const char *second, struct error *err);
 MUST_CHECK bool finish_config(const struct record_reader *reader, struct error *err);
 MUST_CHECK bool finish_user(const struct record_reader *reader, struct error *err);
 MUST_CHECK bool finish_schedule(const struct record_reader *reader, struct error *err);
@@ -92,6 +111,12 @@ MUST_CHECK bool loader_may_read(const struct loader *loader, const char *path, s
 unsigned line_of_key(const struct record_reader *reader, const char *key);
 /* The line of the innermost section that is there and should hold the key. */
 unsigned line_of_section(const struct record_reader *reader, const char *key);
+
+/* Fails at the line of the key, or of the section that lacks it. */
+#define fail_key(reader, key, err, ...)                                                         \
+    fail_at(&(reader)->loader->document,                                                        \
+            line_of_key(reader, key) ? line_of_key(reader, key) : line_of_section(reader, key), \
+            err, __VA_ARGS__)
 
 /* value.c */
 /* The layout of every OPTION_LIST value. */

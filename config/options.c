@@ -22,6 +22,12 @@
     }
 
 // clang-format off
+#define SECRET_ROWS(key, place, text) \
+    {key, &type_password, place, OPTION_SECRET, .help = (text)}, \
+    {key "_file", &type_password_file, place, OPTION_ALTERNATIVE, \
+     .help = "A file whose one line is that value."}, \
+    {key "_env", &type_password_env, place, OPTION_ALTERNATIVE, \
+     .help = "An environment variable that holds it."}
 #define PASSWORD_ROWS(section, place, more_flags, text) \
     {section "password", &type_password, place, OPTION_SECRET | (more_flags), .help = (text)}, \
     {section "password_file", &type_password_file, place, OPTION_ALTERNATIVE, \
@@ -195,6 +201,42 @@ static const struct option_def config_options[] = {
      .help = "Delete the oldest files while all together are larger. 0 is no limit."},
     {"retention.min_free", &type_size, IN_CONFIG(retention.min_free), .fallback = "0",
      .help = "Delete the oldest files while the disk has less room. 0 is no limit."},
+    {"retention.min_age", &type_duration, IN_CONFIG(retention.min_age_ms), .fallback = "0",
+     .help = "Keep files that ended more recently, whatever the other limits say."},
+
+    {"archive.url", &type_archive_url, IN_CONFIG(archive.url), OPTION_NEEDS_RESTART,
+     .help = "`s3://bucket/prefix` or `file:///folder`. By default there is no archive."},
+    {"archive.endpoint", &type_endpoint, IN_CONFIG(archive.endpoint), OPTION_NEEDS_RESTART,
+     .help = "The S3 server, as `https://host:port`. By default AWS's for the region."},
+    {"archive.region", &type_region, IN_CONFIG(archive.region), OPTION_NEEDS_RESTART,
+     .help = "By default `AWS_REGION`, `AWS_DEFAULT_REGION` or else `us-east-1`."},
+    {"archive.ca", &type_file, IN_CONFIG(archive.ca), OPTION_NEEDS_RESTART,
+     .help = "The authority for the endpoint's certificate. By default the system's."},
+    SECRET_ROWS("archive.access_key_id", IN_CONFIG(archive.access_key_id),
+                "By default `AWS_ACCESS_KEY_ID`, with the variables that go with it."),
+    SECRET_ROWS("archive.secret_access_key", IN_CONFIG(archive.secret_access_key),
+                "That key's secret."),
+    SECRET_ROWS("archive.session_token", IN_CONFIG(archive.session_token),
+                "That key's token, if it is a temporary one."),
+    {"archive.credentials_command", &type_text, IN_CONFIG(archive.credentials_command),
+     OPTION_SECRET, .min = 1, .max = 4096,
+     .help = "Or a shell command that prints them, as AWS's `credential_process` does."},
+    {"archive.recipients", &type_recipient, IN_CONFIG(archive.recipients),
+     OPTION_LIST | OPTION_NEEDS_RESTART,
+     .help = "The age keys to encrypt to. By default nothing is encrypted."},
+    {"archive.identity_file", &type_identity_file, IN_CONFIG(archive.identity),
+     OPTION_SECRET | OPTION_NEEDS_RESTART,
+     .help = "The secret keys that read what is encrypted, as `age-keygen` writes them."},
+    {"archive.identity_env", &type_identity_env, IN_CONFIG(archive.identity), OPTION_ALTERNATIVE,
+     .help = "An environment variable that holds them."},
+    {"archive.interval", &type_duration, IN_CONFIG(archive.interval_ms), .fallback = "2s",
+     .min = 50, .max = DAY_MS,
+     .help = "How often what is new in the open file goes to the archive."},
+    {"archive.max_age", &type_duration, IN_CONFIG(archive.max_age_ms), .fallback = "0",
+     .help = "Delete archived files that ended longer ago. 0 is no limit."},
+    {"archive.read_only", &type_boolean, IN_CONFIG(archive.read_only), OPTION_NEEDS_RESTART,
+     .fallback = "false",
+     .help = "Only serve what another relay has archived. `primary` may then be left out."},
 
     {"scrub.rate", &type_size, IN_CONFIG(scrub.rate), .fallback = "4MiB",
      .help = "Bytes a second for the background check of stored files. 0 is off."},

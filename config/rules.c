@@ -7,12 +7,6 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Fails at the line of the key, or of the section that lacks it. */
-#define fail_key(reader, key, err, ...)                                                         \
-    fail_at(&(reader)->loader->document,                                                        \
-            line_of_key(reader, key) ? line_of_key(reader, key) : line_of_section(reader, key), \
-            err, __VA_ARGS__)
-
 static bool finish_password(const struct record_reader *reader, const char *key,
                             struct password *password, struct error *err)
 {
@@ -68,14 +62,14 @@ bool finish_schedule(const struct record_reader *reader, struct error *err)
     return true;
 }
 
-static bool check_pair(const struct record_reader *reader, const char *cert, const char *key,
-                       struct error *err)
+bool check_pair(const struct record_reader *reader, const char *first, const char *second,
+                struct error *err)
 {
-    bool has_cert = line_of_key(reader, cert);
-    if (has_cert == (line_of_key(reader, key) != 0))
+    bool has_first = line_of_key(reader, first);
+    if (has_first == (line_of_key(reader, second) != 0))
         return true;
-    const char *given = has_cert ? cert : key;
-    return fail_key(reader, given, err, "%s needs %s too", given, has_cert ? key : cert);
+    const char *given = has_first ? first : second;
+    return fail_key(reader, given, err, "%s needs %s too", given, has_first ? second : first);
 }
 
 static bool check_listeners(const struct record_reader *reader, struct error *err)
@@ -164,5 +158,6 @@ bool finish_config(const struct record_reader *reader, struct error *err)
            check_pair(reader, "primary.tls.cert", "primary.tls.key", err) &&
            check_pair(reader, "diff.tls.cert", "diff.tls.key", err) &&
            check_pair(reader, "diff.repair.user", "diff.repair.password", err) &&
-           order_retry_bounds(reader, err) && inherit_diff_password(reader, err);
+           finish_archive(reader, err) && order_retry_bounds(reader, err) &&
+           inherit_diff_password(reader, err);
 }

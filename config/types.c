@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #define PASSWORD_MAX 1024
+#define SESSION_TOKEN_MAX 16384
 
 /* Numbers */
 
@@ -152,7 +153,7 @@ static bool parse_text(UNUSED const struct loader *loader, const struct option_d
     return true;
 }
 
-static void show_text(UNUSED const struct option_def *option, const void *value, struct buf *out)
+void show_text(UNUSED const struct option_def *option, const void *value, struct buf *out)
 {
     const char *text = *(char *const *)value;
     buf_put_text(out, text ? text : "");
@@ -257,14 +258,14 @@ static void show_host_range(UNUSED const struct option_def *option, const void *
 
 /* Secrets. No error quotes the text, which may be a password put under the wrong key. */
 
-static bool parse_password(UNUSED const struct loader *loader,
-                           UNUSED const struct option_def *option, const char *text, void *value,
-                           struct error *err)
+static bool parse_password(UNUSED const struct loader *loader, const struct option_def *option,
+                           const char *text, void *value, struct error *err)
 {
     if (!*text)
         return fail(err, "the password is empty");
-    if (strlen(text) > PASSWORD_MAX)
-        return fail(err, "the password is longer than %d bytes", PASSWORD_MAX);
+    size_t most = strstr(option->key, "session_token") ? SESSION_TOKEN_MAX : PASSWORD_MAX;
+    if (strlen(text) > most)
+        return fail(err, "the password is longer than %zu bytes", most);
     *(char **)value = xstrdup(text);
     return true;
 }
@@ -289,7 +290,7 @@ static bool parse_password_file(const struct loader *loader, const struct option
     if (!parse_path(loader, option, text, &path, err))
         return false;
     struct buf content = {0};
-    bool ok = loader_may_read(loader, path, err) && disk_load(path, 4 * KIB, &content, err);
+    bool ok = loader_may_read(loader, path, err) && disk_load(path, 32 * KIB, &content, err);
     if (ok) {
         const char *password = only_line(&content);
         ok = password ? parse_password(loader, option, password, value, err)
@@ -349,16 +350,6 @@ static void show_hash(UNUSED const struct option_def *option, const void *value,
     for (size_t i = 0; hash->is_known && i < sizeof hash->bytes; i++)
         buf_printf(out, "%02X", hash->bytes[i]);
 }
-
-#define PLAIN(label, c_type, parser, shower)                                         \
-    {                                                                                \
-        .name = (label), .size = sizeof(c_type), .parse = (parser), .show = (shower) \
-    }
-#define TEXT(label, parser)                                                          \
-    {                                                                                \
-        .name = (label), .size = sizeof(char *), .is_text = true, .parse = (parser), \
-        .show = show_text                                                            \
-    }
 
 const struct option_type type_boolean = PLAIN("boolean", bool, parse_boolean, show_boolean);
 const struct option_type type_number = PLAIN("number", uint32_t, parse_number, show_number);

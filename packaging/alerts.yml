@@ -8,7 +8,7 @@ groups:
         labels: {severity: critical}
         annotations: {summary: The relay does not answer.}
       - alert: BinrelayNotMirroring
-        expr: binrelay_upstream_mirroring == 0
+        expr: binrelay_upstream_mirroring == 0 unless binrelay_archive_read_only == 1
         for: 2m
         labels: {severity: critical}
         annotations: {summary: The relay gets nothing from the primary.}
@@ -25,6 +25,20 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations: {summary: A stored binlog file is damaged and has not been fetched again.}
+      - alert: BinrelayArchiveFailing
+        expr: binrelay_archive_failing == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: The relay cannot use its archive.}
+      - alert: BinrelayArchiveBehind
+        expr: binrelay_archive_behind_seconds > 300
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: The archive is more than five minutes behind the mirror.}
+      - alert: BinrelayArchiveDamaged
+        expr: increase(binrelay_archive_damaged_reads_total[1h]) > 0
+        labels: {severity: critical}
+        annotations: {summary: An object in the archive is changed or missing.}
       - alert: BinrelayNotAcknowledging
         expr: binrelay_semi_sync_enabled == 1 and binrelay_semi_sync_acknowledging == 0
         for: 1m

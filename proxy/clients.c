@@ -241,6 +241,8 @@ static struct admin_host admin_host_of(struct relay *relay)
         .failover = relay->failover,
         .streams = relay->streams,
         .retention = relay->retention,
+        .importer = relay->importer,
+        .archive = relay->archive,
         .refetcher = relay->refetcher,
         .diffs = relay->diffs->engine,
         .arg = relay,

@@ -19,7 +19,9 @@
 #include "proxy/upstream/upstream.h"
 #include "proxy/wire/listener.h"
 #include "proxy/wire/session.h"
+#include "store/archive/archive.h"
 #include "store/data_folder.h"
+#include "store/import/import.h"
 
 #include <event2/event.h>
 #include <stdio.h>
@@ -28,6 +30,8 @@
 #define READ_THREADS 4
 /* A stalled login holds its thread until its deadline. */
 #define LOGIN_THREADS 8
+/* How long a stop may take to archive the end of the log. A restart takes none: commits wait. */
+#define ARCHIVE_STOP_MS 3000
 
 static bool start_loop(struct relay *relay, struct error *err)
 {
@@ -40,6 +44,19 @@ static bool start_loop(struct relay *relay, struct error *err)
            (lanes->login = lane_new(relay->loop, "login", LOGIN_THREADS, err));
 }
 
+static bool open_store(struct relay *relay, const char *folder, struct error *err)
+{
+    const struct archive_config *config = &relay->config->archive;
+    if (config->url && !((relay->archive = archive_new(relay->loop, config, &relay->lanes, err)) &&
+                         archive_rebuild(relay->archive, folder, relay->state, err)))
+        return false;
+    relay->store = store_open(relay->loop, folder, relay->state, &relay->lanes, err);
+    if (relay->store && relay->archive)
+        archive_start(relay->archive, (struct archive_host){relay->store, relay->state, relay->uuid,
+                                                            choice_strip_account});
+    return relay->store;
+}
+
 static bool open_data(struct relay *relay, struct error *err)
 {
     const struct config *config = relay->config;
@@ -48,7 +65,7 @@ static bool open_data(struct relay *relay, struct error *err)
     char *index = xasprintf("%s/index", config->data_dir);
     bool ok = folder_claim(config->data_dir, &relay->folder_lock, relay->uuid, err) &&
               (relay->state = state_open(relay->loop, state, err)) &&
-              (relay->store = store_open(relay->loop, binlog, relay->state, &relay->lanes, err));
+              open_store(relay, binlog, err);
     if (ok)
         relay->index =
             sparse_open(relay->loop, index, relay->store, &relay->lanes, config->index.span);
@@ -117,12 +134,16 @@ static bool start_upkeep(struct relay *relay, struct error *err)
         .lane = relay->lanes.background,
         .store = relay->store,
         .state = relay->state,
+        .archive = relay->archive,
         .index = relay->index,
         .upstream = relay->upstream,
         .streams = relay->streams,
     };
-    return (relay->retention = retention_start(&relay->upkeep, err)) &&
-           (relay->refetcher = refetcher_start(&relay->upkeep));
+    if (!(relay->retention = retention_start(&relay->upkeep, err)))
+        return false;
+    relay->importer = importer_new((struct import_host){
+        relay->loop, relay->lanes.read, relay->store, relay->retention, relay->config->data_dir});
+    return (relay->refetcher = refetcher_start(&relay->upkeep));
 }
 
 static bool start_metrics(struct relay *relay, struct error *err)
@@ -135,6 +156,7 @@ static bool start_metrics(struct relay *relay, struct error *err)
         .last_reload_failed = &relay->last_reload_failed,
         .data_disk_fd = relay->folder_lock,
         .store = relay->store,
+        .archive = relay->archive,
         .index = relay->index,
         .gaps = relay->gaps,
         .upstream = relay->upstream,
@@ -227,6 +249,7 @@ static void stop_parts(struct relay *relay)
     failover_free(relay->failover);
     refetcher_free(relay->refetcher);
     diffs_free(relay->diffs);
+    importer_free(relay->importer);
     retention_free(relay->retention);
     if (relay->store)
         store_drain(relay->store);
@@ -236,6 +259,7 @@ static void stop_parts(struct relay *relay)
 
 static void close_data(struct relay *relay)
 {
+    archive_stop(relay->archive, relay->is_restarting ? 0 : ARCHIVE_STOP_MS);
     if (relay->lanes.read)
         lane_drain(relay->lanes.read); /* abandoned reads still hold files */
     sparse_close(relay->index);
@@ -269,10 +293,12 @@ void relay_free(struct relay *relay)
         return;
     relay_close(relay);
     lane_free(relay->lanes.login);
+    lane_free(relay->lanes.archive);
     lane_free(relay->lanes.background);
     lane_free(relay->lanes.read);
     if (relay->loop)
         event_base_free(relay->loop);
+    archive_free(relay->archive);
     if (relay->folder_lock >= 0)
         close(relay->folder_lock);
     config_free(relay->config);

@@ -22,6 +22,7 @@ struct relay {
 
     struct state *state;
     struct store *store;
+    struct archive *archive; /* or NULL */
     struct sparse *index;
     struct gaps *gaps;
     struct upstream *upstream;
@@ -29,6 +30,7 @@ struct relay {
     struct streams *streams;
     struct upkeep_host upkeep;
     struct retention *retention;
+    struct importer *importer;
     struct refetcher *refetcher;
     struct diffs *diffs;
     struct metrics *metrics;

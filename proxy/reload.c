@@ -7,6 +7,7 @@
 #include "proxy/relay.h"
 #include "proxy/upstream/upstream.h"
 #include "proxy/wire/listener.h"
+#include "store/archive/archive.h"
 
 #include <string.h>
 
@@ -22,6 +23,8 @@ static void apply(struct relay *relay, struct buf *changes)
 {
     reload_log_settings(relay->config);
     sparse_set_span(relay->index, relay->config->index.span);
+    if (relay->archive)
+        archive_reload(relay->archive, &relay->config->archive);
     upstream_reload(relay->upstream, relay->config, changes);
     failover_reload(relay->failover);
 }

@@ -65,6 +65,7 @@ static void free_if_unused(struct stored_file *stored)
     if (!stored->file.is_purged || stored->handle_count)
         return;
     gtid_set_free(stored->file.header.opening);
+    archived_copy_free(stored->file.archived);
     free(stored->file.defect);
     free(stored->label);
     free(stored);
@@ -82,12 +83,44 @@ bool binlog_file_is_open(const struct binlog_file *file)
     return stored_file_of(file)->handle_count > 0;
 }
 
+/* The storage of archived files while no archive is set up. Its source is the file's label. */
+
+static void *unreachable_open(const struct binlog_file *file)
+{
+    return xstrdup(file->label);
+}
+
+static enum read_status unreachable_read_cached(void *label UNUSED, uint64_t offset UNUSED,
+                                                void *bytes UNUSED, size_t size UNUSED, size_t *got)
+{
+    *got = 0;
+    return READ_COLD;
+}
+
+static enum read_status unreachable_read(void *label, uint64_t offset UNUSED, void *bytes UNUSED,
+                                         size_t size UNUSED, size_t *got, struct error *err)
+{
+    *got = 0;
+    error_set(err, 0, "%s is only in the archive, and archive.url is not set", (char *)label);
+    return READ_UNAVAILABLE;
+}
+
+static const struct storage unreachable_storage = {
+    .open = unreachable_open,
+    .close = free,
+    .read_cached = unreachable_read_cached,
+    .read = unreachable_read,
+};
+
 /* Handles */
 
 struct binlog_handle *binlog_open(struct binlog_file *file)
 {
     struct stored_file *stored = stored_file_of(file);
     if (stored->handle_count++ == 0) {
+        const struct storage *archive = stored->open_files ? stored->open_files->archive : NULL;
+        if (file->archived)
+            stored->storage = archive ? archive : &unreachable_storage;
         stored->source = stored->storage->open(file);
         if (stored->open_files)
             LIST_INSERT_HEAD(&stored->open_files->members, stored, link);
@@ -156,6 +189,19 @@ void *binlog_handle_source(const struct binlog_handle *handle)
     return handle->stored->source;
 }
 
+struct reader binlog_outline(const struct binlog_handle *handle)
+{
+    const struct stored_file *stored = handle->stored;
+    return stored->storage->outline ? stored->storage->outline(stored->source) : (struct reader){0};
+}
+
+struct lane *binlog_lane(const struct binlog_handle *handle, struct lane *usual)
+{
+    const struct stored_file *stored = handle->stored;
+    const struct lanes *lanes = stored->open_files ? stored->open_files->lanes : NULL;
+    return stored->file.archived && lanes && lanes->archive ? lanes->archive : usual;
+}
+
 /* Reads that block */
 
 enum read_status binlog_read_some(const struct binlog_handle *handle, uint64_t offset, void *bytes,
@@ -205,7 +251,7 @@ void binlog_fetch(struct binlog_handle *handle, uint64_t offset, size_t size,
 {
     assert(size > 0);
     binlog_cancel_fetch(handle);
-    struct lane *lane = handle->stored->open_files->lanes->read;
+    struct lane *lane = binlog_lane(handle, handle->stored->open_files->lanes->read);
     struct cold_read *read = handle->cold_read = xmalloc(sizeof *read);
     *read = (struct cold_read){.loop = lane_loop(lane),
                                .done = done,

@@ -10,6 +10,9 @@
 
 #include "binlog/event.h"
 #include "common/job.h"
+#include "store/archived/archived_copy.h"
+
+struct lane;
 
 struct binlog_file {
     struct timeline *timeline;
@@ -25,6 +28,7 @@ struct binlog_file {
     /* NULL, or why the start has taken the file for damaged, and at which offset. */
     char *defect;
     uint64_t defect_offset;
+    struct archived_copy *archived; /* NULL, unless its bytes are only in the archive */
     bool is_purged;
     bool has_bad_header; /* `header` is then a stand-in, and the file cannot be served */
 };
@@ -45,6 +49,7 @@ MUST_CHECK struct binlog_handle *binlog_open(struct binlog_file *file);
 /* Cancels its fetch. No worker may be reading through it: see free_later. NULL is fine. */
 void binlog_close(struct binlog_handle *handle);
 struct binlog_file *binlog_handle_file(const struct binlog_handle *handle);
+bool binlog_file_is_open(const struct binlog_file *file);
 
 /* Reading on the loop. The range must lie inside the file. */
 
@@ -63,6 +68,11 @@ MUST_CHECK enum read_status binlog_read_cached(struct binlog_handle *handle, uin
 void binlog_fetch(struct binlog_handle *handle, uint64_t offset, size_t size,
                   void (*done)(void *arg), void *arg);
 void binlog_cancel_fetch(struct binlog_handle *handle);
+/* The outline of an archived file, which is there once any read has succeeded. Else it is empty. */
+struct reader binlog_outline(const struct binlog_handle *handle);
+
+/* Where to read this file: on `usual`, unless a slow archive could then hold up local reads. */
+struct lane *binlog_lane(const struct binlog_handle *handle, struct lane *usual);
 
 /* Reading on a worker or in a tool. These block, and are never cold. */
 

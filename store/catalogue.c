@@ -96,7 +96,7 @@ static bool load_end(struct catalogue *catalogue, struct timeline *timeline, str
                      bool is_current, struct error *err)
 {
     struct binlog_file *last = timeline_last_file(timeline);
-    if (is_current && !last)
+    if (is_current && (!last || last->archived))
         return fail(err,
                     "%s has no binlog, though it is the current timeline; put its files back, or "
                     "empty the data folder to mirror afresh",
@@ -114,6 +114,9 @@ static bool load_end(struct catalogue *catalogue, struct timeline *timeline, str
         timeline->state = gtid_set_copy(checkpoint.state);
         if (last)
             last->size = checkpoint.tail.end;
+    } else if (last && last->archived) {
+        timeline->state = gtid_set_copy(last->header.opening);
+        gtid_set_merge(timeline->state, last->archived->gtids);
     } else if (last) {
         ok = read_tail(catalogue, last, &checkpoint, err);
     } else {
@@ -176,6 +179,8 @@ static void prepare_searches(struct catalogue *catalogue)
         for (size_t f = 0; f < timeline->file_count; f++) {
             timeline->files[f]->bytes_before = bytes;
             bytes += timeline->files[f]->size;
+            if (timeline->files[f]->archived)
+                catalogue->archived_bytes += timeline->files[f]->size;
         }
     }
 }

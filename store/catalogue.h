@@ -20,6 +20,7 @@ struct catalogue {
     uint32_t count;
     size_t capacity;
     struct open_files open_files;
+    uint64_t archived_bytes; /* of the files that have no local copy */
 
     /* The newest file's whole transactions, and why reading stopped there. */
     struct tail tail;

@@ -5,6 +5,9 @@
  *   only the file      Its header is read, and a start records it.
  *   only the record    Under the purge mark the file was purged. Otherwise it is missing, and stays
  *                      in the catalogue with that defect, so that no reader passes over it.
+ *
+ * A record that names the archive as the file's place needs no file. One that is there is left
+ * over.
  */
 #include "store/catalogue.h"
 
@@ -63,6 +66,12 @@ static void note_defect(struct binlog_file *file, uint64_t offset, const struct 
     file->defect_offset = offset;
 }
 
+static void note_leftover(const struct file_loader *loader, const struct binlog_file *file)
+{
+    const char *path = local_file_path(file);
+    buf_put(&loader->catalogue->leftover_paths, path, strlen(path) + 1);
+}
+
 /* Files that are there */
 
 /* A cut file keeps its true size, so that its readers get an error instead of skipping ahead. */
@@ -112,7 +121,9 @@ static struct binlog_file *add_recorded(const struct file_loader *loader,
 {
     struct binlog_file *file =
         timeline_add_file(loader->timeline, record->name, record->number, record->header);
+    file->archived = record->archived;
     record->header.opening = NULL;
+    record->archived = NULL;
     file->size = record->size;
     file->closed_at = record->closed_at;
     return file;
@@ -149,6 +160,10 @@ static bool add_present(const struct file_loader *loader, const struct dirent *e
     if (!record || !record->name || strcmp(record->name, entry->d_name) != 0)
         return add_unrecorded(loader, entry, record, status);
     struct binlog_file *file = add_recorded(loader, record);
+    if (file->archived) {
+        note_leftover(loader, file);
+        return true;
+    }
     use_recorded_size(file, record->size, status->st_size);
     if (!file->defect)
         file->closed_at = status->st_mtime;
@@ -161,8 +176,7 @@ static bool add_present(const struct file_loader *loader, const struct dirent *e
 static void drop_earlier_files(const struct file_loader *loader)
 {
     for (struct binlog_file *file; (file = timeline_first_file(loader->timeline));) {
-        const char *path = local_file_path(file);
-        buf_put(&loader->catalogue->leftover_paths, path, strlen(path) + 1);
+        note_leftover(loader, file);
         correct_record(loader, file->number, RECORD_DELETE);
         timeline_remove_first_file(loader->timeline);
         binlog_file_retire(file);
@@ -196,6 +210,16 @@ static bool pass_absent_without_header(const struct file_loader *loader, uint32_
 static bool add_absent(const struct file_loader *loader, struct file_record *record,
                        bool has_later_file)
 {
+    if (record->archived) {
+        add_recorded(loader, record);
+        return true;
+    }
+    if (file_is_archived(loader->state, position_of(loader, record->number))) {
+        error_set(loader->err, 0, "the running relay is freeing files in %s; try again",
+                  loader->timeline->folder);
+        loader->err->sys_errno = ENOENT;
+        return false;
+    }
     if (!file_is_lost(loader->state, position_of(loader, record->number))) {
         drop_earlier_files(loader);
         correct_record(loader, record->number, RECORD_DELETE);

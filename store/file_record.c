@@ -11,7 +11,7 @@
 #define PURGE_MARK_KEY "purge/mark"
 
 /* Where the file's bytes are. Each kind of storage has its number. */
-enum place { PLACE_LOCAL = 1 };
+enum place { PLACE_LOCAL = 1, PLACE_ARCHIVE = 2 };
 
 enum record_flag {
     FLAG_MYSQL = 0x01,
@@ -22,21 +22,18 @@ enum record_flag {
     FLAG_SIZE_GUESSED = 0x20,
 };
 
-struct file_key {
-    char text[32];
-};
-
 static struct file_key prefix_of(uint32_t timeline)
 {
     struct file_key key;
-    snprintf(key.text, sizeof key.text, "file/%" PRIu32 "/", timeline);
+    snprintf(key.text, sizeof key.text, FILE_RECORD_PREFIX "%" PRIu32 "/", timeline);
     return key;
 }
 
-static struct file_key key_of(struct log_position file)
+struct file_key file_record_key(struct log_position file)
 {
     struct file_key key;
-    snprintf(key.text, sizeof key.text, "file/%" PRIu32 "/%" PRIu32, file.timeline, file.file);
+    snprintf(key.text, sizeof key.text, FILE_RECORD_PREFIX "%" PRIu32 "/%" PRIu32, file.timeline,
+             file.file);
     return key;
 }
 
@@ -49,30 +46,44 @@ static uint8_t flags_of(const struct binlog_header *header)
            (header->predates_gtids ? FLAG_PREDATES_GTIDS : 0);
 }
 
+static void encode(const struct binlog_file *file, const struct archived_copy *copy,
+                   int64_t closed_at, bool is_size_guessed, struct buf *value)
+{
+    const struct binlog_header *header = &file->header;
+    buf_put_u64(value, file->size);
+    buf_put_u8(value, FILE_RECORD_VERSION);
+    buf_put_u8(value, copy ? PLACE_ARCHIVE : PLACE_LOCAL);
+    buf_put_u8(value, flags_of(header) | (is_size_guessed ? FLAG_SIZE_GUESSED : 0));
+    buf_put(value, file->name, strlen(file->name) + 1);
+    buf_put_u64(value, (uint64_t)closed_at);
+    buf_put(value, header->version, strlen(header->version) + 1);
+    buf_put_u32(value, header->server_id);
+    buf_put_u32(value, header->time);
+    buf_put_u32(value, header->format_size);
+    buf_put_u64(value, header->end);
+    gtid_set_encode(header->opening, value);
+    if (copy)
+        archived_copy_encode(copy, value);
+}
+
+void file_record_encode_archived(const struct binlog_file *file, const struct archived_copy *copy,
+                                 struct buf *value)
+{
+    encode(file, copy, file->closed_at, false, value);
+}
+
 void file_record_put(struct state_batch *batch, const struct binlog_file *file, int64_t closed_at,
                      bool is_size_guessed)
 {
-    const struct binlog_header *header = &file->header;
     struct buf value = {0};
-    buf_put_u64(&value, file->size);
-    buf_put_u8(&value, FILE_RECORD_VERSION);
-    buf_put_u8(&value, PLACE_LOCAL);
-    buf_put_u8(&value, flags_of(header) | (is_size_guessed ? FLAG_SIZE_GUESSED : 0));
-    buf_put(&value, file->name, strlen(file->name) + 1);
-    buf_put_u64(&value, (uint64_t)closed_at);
-    buf_put(&value, header->version, strlen(header->version) + 1);
-    buf_put_u32(&value, header->server_id);
-    buf_put_u32(&value, header->time);
-    buf_put_u32(&value, header->format_size);
-    buf_put_u64(&value, header->end);
-    gtid_set_encode(header->opening, &value);
-    state_put(batch, key_of(binlog_file_position(file, 0)).text, value.data, value.len);
+    encode(file, file->archived, closed_at, is_size_guessed, &value);
+    state_put(batch, file_record_key(binlog_file_position(file, 0)).text, value.data, value.len);
     buf_free(&value);
 }
 
 void file_record_delete(struct state_batch *batch, struct log_position file)
 {
-    state_delete(batch, key_of(file).text);
+    state_delete(batch, file_record_key(file).text);
 }
 
 static bool read_header(struct reader *in, uint8_t flags, struct binlog_header *header,
@@ -92,23 +103,34 @@ static bool read_header(struct reader *in, uint8_t flags, struct binlog_header *
     return gtid_set_decode(header->opening, in, err);
 }
 
-static bool read_record(struct reader in, struct file_record *record, struct error *err)
+bool file_record_decode(struct reader in, struct file_record *record, struct error *err)
 {
     record->size = read_u64(&in);
     if (!in.failed && in.left == 0)
         return true;
     uint8_t version = read_u8(&in), place = read_u8(&in), flags = read_u8(&in);
-    if (!in.failed && (version != FILE_RECORD_VERSION || place != PLACE_LOCAL))
+    if (!in.failed &&
+        (version != FILE_RECORD_VERSION || (place != PLACE_LOCAL && place != PLACE_ARCHIVE)))
         return fail(err, "a newer release of binrelay has written it; use that release");
     record->is_size_guessed = flags & FLAG_SIZE_GUESSED;
     record->name = xstrdup(read_cstring(&in));
     record->closed_at = (int64_t)read_u64(&in);
     const struct binlog_header *header = &record->header;
     uint32_t number;
-    return read_header(&in, flags, &record->header, err) &&
-           ((!in.failed && binlog_name_parse(record->name, &number) && number == record->number &&
-             header->format_size <= EVENT_WHOLE_MAX && header->end <= record->size) ||
-            fail(err, "it is malformed"));
+    if (!read_header(&in, flags, &record->header, err))
+        return false;
+    if (place == PLACE_ARCHIVE && !(record->archived = archived_copy_decode(&in, header->flavour)))
+        in.failed = true;
+    return (!in.failed && binlog_name_parse(record->name, &number) && number == record->number &&
+            header->format_size <= EVENT_WHOLE_MAX && header->end <= record->size) ||
+           fail(err, "it is malformed");
+}
+
+void file_record_clear(struct file_record *record)
+{
+    free(record->name);
+    gtid_set_free(record->header.opening);
+    archived_copy_free(record->archived);
 }
 
 struct record_loader {
@@ -125,7 +147,7 @@ static bool load_record(void *arg, const char *key, struct reader value)
         array_grow(records->items, &records->capacity, records->count + 1, sizeof *records->items);
     struct file_record *record = &records->items[records->count++];
     *record = (struct file_record){.number = (uint32_t)strtoul(strrchr(key, '/') + 1, NULL, 10)};
-    loader->ok = read_record(value, record, loader->err) ||
+    loader->ok = file_record_decode(value, record, loader->err) ||
                  fail_wrap(loader->err, "cannot use the state's record '%s'", key);
     return loader->ok;
 }
@@ -148,10 +170,8 @@ bool file_records_load(struct file_records *records, struct state *state, uint32
 
 void file_records_free(struct file_records *records)
 {
-    for (size_t i = 0; i < records->count; i++) {
-        free(records->items[i].name);
-        gtid_set_free(records->items[i].header.opening);
-    }
+    for (size_t i = 0; i < records->count; i++)
+        file_record_clear(&records->items[i]);
     free(records->items);
 }
 
@@ -197,7 +217,20 @@ bool file_is_lost(struct state *state, struct log_position file)
     if (log_position_compare(file, read_purge_mark(state)) <= 0)
         return false;
     struct buf value = {0};
-    bool is_recorded = state_get(state, key_of(file).text, &value);
+    bool is_recorded = state_get(state, file_record_key(file).text, &value);
     buf_free(&value);
     return is_recorded;
+}
+
+bool file_is_archived(struct state *state, struct log_position file)
+{
+    struct buf value = {0};
+    struct file_record record = {.number = file.file};
+    struct error ignored;
+    bool is_archived = state_get(state, file_record_key(file).text, &value) &&
+                       file_record_decode(reader_over(value.data, value.len), &record, &ignored) &&
+                       record.archived;
+    file_record_clear(&record);
+    buf_free(&value);
+    return is_archived;
 }

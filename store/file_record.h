@@ -15,7 +15,22 @@ struct file_record {
     bool is_size_guessed; /* it was taken from a file that had no record */
     int64_t closed_at;
     struct binlog_header header;
+    struct archived_copy *archived; /* NULL if the file is on the local disk */
 };
+
+/* The archive's manifest has these records too, under the same keys. */
+#define FILE_RECORD_PREFIX "file/"
+struct file_key {
+    char text[32];
+};
+struct file_key file_record_key(struct log_position file);
+/* As the file's record will be once `copy` is its only one. */
+void file_record_encode_archived(const struct binlog_file *file, const struct archived_copy *copy,
+                                 struct buf *value);
+/* The record has its number already. It is to be cleared whatever the result. */
+MUST_CHECK bool file_record_decode(struct reader value, struct file_record *record,
+                                   struct error *err);
+void file_record_clear(struct file_record *record);
 
 struct file_records {
     struct file_record *items; /* by number */
@@ -39,3 +54,5 @@ bool purge_mark_exists(struct state *state);
  * also right beside a relay that is purging.
  */
 bool file_is_lost(struct state *state, struct log_position file);
+/* For such a file too: whether a running relay has just freed its local copy. */
+bool file_is_archived(struct state *state, struct log_position file);

@@ -96,11 +96,16 @@ static void read_slice(void *arg)
 
 /* The loop's side */
 
+static struct lane *lane_of(const struct scan *scan)
+{
+    return binlog_lane(scan->handle, scan->plan.lane);
+}
+
 static void finish_slice(void *arg)
 {
     struct scan *scan = arg;
     if (!scan->is_slice_over) {
-        jobs_add(&scan->jobs, lane_submit(scan->plan.lane, read_slice, finish_slice, scan));
+        jobs_add(&scan->jobs, lane_submit(lane_of(scan), read_slice, finish_slice, scan));
         return;
     }
     bool has_failed = scan->status == SCAN_DAMAGED || scan->status == SCAN_UNAVAILABLE;
@@ -123,7 +128,7 @@ void scan_read(struct scan *scan, uint64_t bytes)
     scan->slice_start = scan->reader.offset;
     scan->slice_full_at = scan->slice_start + MIN(MAX(bytes, 1), UINT64_MAX - scan->slice_start);
     scan->txns.count = 0;
-    jobs_add(&scan->jobs, lane_submit(scan->plan.lane, read_slice, finish_slice, scan));
+    jobs_add(&scan->jobs, lane_submit(lane_of(scan), read_slice, finish_slice, scan));
 }
 
 void scan_seek(struct scan *scan, struct binlog_file *file, uint64_t from, uint64_t to)

@@ -24,11 +24,14 @@ struct storage {
                              struct error *err);
     /* On a worker: a hint that a reader will go on from this offset. */
     void (*read_ahead)(void *source, uint64_t offset);
+    /* On the loop, or NULL. It stays valid for as long as the source. */
+    struct reader (*outline)(void *source);
 };
 
 /* The files of one catalogue that have handles. A zeroed one is right for a tool. */
 struct open_files {
-    const struct lanes *lanes; /* without them there is no fetch, and a close blocks */
+    const struct lanes *lanes;     /* without them there is no fetch, and a close blocks */
+    const struct storage *archive; /* of the files without a local copy; NULL if none is set up */
     LIST_HEAD(, stored_file) members;
 };
 /* Lets the handles that are still open outlive the catalogue and its lanes. */
@@ -40,5 +43,4 @@ MUST_CHECK struct binlog_file *binlog_file_new(const struct storage *storage,
                                                const char *name);
 /* Marks the file as purged, and frees it at once or with its last handle. */
 void binlog_file_retire(struct binlog_file *file);
-bool binlog_file_is_open(const struct binlog_file *file);
 void *binlog_handle_source(const struct binlog_handle *handle);

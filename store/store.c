@@ -2,6 +2,7 @@
 #include "store/store_private.h"
 
 #include "common/mem.h"
+#include "store/file_record.h"
 #include "store/local_file.h"
 
 struct store *store_open(struct event_base *loop, const char *folder, struct state *state,
@@ -151,6 +152,11 @@ struct log_position store_durable(const struct store *store)
     return position_at(store, store->syncer.durable.end);
 }
 
+const struct gtid_set *store_durable_state(const struct store *store)
+{
+    return store->syncer.durable_state;
+}
+
 uint64_t store_bytes_after(const struct store *store, struct log_position position)
 {
     const struct binlog_file *file = store_file_from(store, position), *newest = store->file;
@@ -204,6 +210,22 @@ struct gtid_set *store_purged(const struct store *store)
     }
     gtid_set_free(reached);
     return purged;
+}
+
+struct job *store_add_oldest(struct store *store, struct older_file older, done_fn *done, void *arg)
+{
+    const struct binlog_file *next = store_oldest_file(store);
+    struct binlog_file *file =
+        timeline_add_first_file(next->timeline, older.name, next->number - 1, older.header);
+    file->size = older.size;
+    file->closed_at = older.closed_at;
+    file->bytes_before = next->bytes_before - file->size; /* it may wrap: only differences count */
+    timeline_assign_first_run(file->timeline);
+    STORE_NOTIFY(store, file_imported, observer->arg, file);
+
+    struct state_batch *batch = state_batch_new();
+    file_record_put(batch, file, file->closed_at, false);
+    return state_commit(store->state, batch, done, arg);
 }
 
 const struct store_stats *store_stats(const struct store *store)

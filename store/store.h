@@ -16,6 +16,7 @@
 
 #include <sys/queue.h>
 
+struct storage;
 struct store;
 
 /* Loads the catalogue, trims a torn tail and syncs what is left. It blocks. */
@@ -42,6 +43,8 @@ struct binlog_file *store_file_after(const struct store *store, const struct bin
 /* All zero while nothing is stored. */
 struct log_position store_written(const struct store *store);
 struct log_position store_durable(const struct store *store);
+/* The current timeline's GTID state at store_durable. Borrowed until the store next changes. */
+const struct gtid_set *store_durable_state(const struct store *store);
 /* The stored bytes from this position on. */
 uint64_t store_bytes_after(const struct store *store, struct log_position position);
 /* The newest file's last transaction, or its last lone event if it has no transaction. */
@@ -75,6 +78,10 @@ struct store_observer {
     void (*base_changed)(void *arg, struct timeline *timeline);
     /* `file` has left the catalogue. */
     void (*file_purged)(void *arg, struct binlog_file *file);
+    /* `file` is the oldest now, and finished. */
+    void (*file_imported)(void *arg, struct binlog_file *file);
+    /* `file` is only in the archive from now on. */
+    void (*local_freed)(void *arg, struct binlog_file *file);
     /* A sync failed, so the newest file was cut back to what is durable, its new size. */
     void (*cut_back)(void *arg, struct binlog_file *file, const struct error *cause);
     void *arg;
@@ -119,6 +126,7 @@ struct job *store_begin_file(struct store *store, struct file_start file, done_f
 /* The sets are copied, and each may be NULL. */
 struct timeline_start {
     struct origin origin;
+    uint64_t nonce; /* 0 for a new one; a copy of another relay's timeline has that one's */
     const struct gtid_set *base;
     const struct gtid_set *hole;
     const struct gtid_set *kept;   /* becomes `kept` of the timelines before it */
@@ -142,3 +150,27 @@ void store_purge_oldest(struct store *store);
 /* Calls `done` once all that is purged so far is off the disk. If it is already: NULL, and no call.
  */
 struct job *store_await_purge(struct store *store, done_fn *done, void *arg);
+
+/* A verified file that is in the oldest file's folder already, and that leads up to that file. */
+struct older_file {
+    const char *name;
+    struct binlog_header header; /* its opening set is taken */
+    uint64_t size;
+    int64_t closed_at;
+};
+/* Puts it into the catalogue at once, and calls `done` when its record is saved. */
+struct job *store_add_oldest(struct store *store, struct older_file older, done_fn *done,
+                             void *arg);
+
+/* Files that are only in the archive. They stay in the catalogue, and are read like any other. */
+
+/* For the start, before any such file is opened. */
+void store_read_archive_through(struct store *store, const struct storage *archive);
+struct binlog_file *store_oldest_local_file(struct store *store);
+uint64_t store_local_bytes(const struct store *store);
+/*
+ * Deletes the local copy of a finished file that has no handle, and takes `copy`. It calls `done`
+ * once the file is off the disk.
+ */
+struct job *store_free_local(struct store *store, struct binlog_file *file,
+                             struct archived_copy *copy, done_fn *done, void *arg);

@@ -18,8 +18,6 @@
 #include "store/file_record.h"
 
 #include <assert.h>
-#include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -51,19 +49,6 @@ bool store_is_busy(const struct store *store)
     return store->beginning != NULL;
 }
 
-static bool remove_unfinished_folder(const char *path, struct error *err)
-{
-    DIR *folder = opendir(path);
-    if (!folder)
-        return errno == ENOENT || fail_errno(err, "cannot read the folder %s", path);
-    for (struct dirent *entry; (entry = readdir(folder));) {
-        if (entry->d_name[0] != '.')
-            unlinkat(dirfd(folder), entry->d_name, 0);
-    }
-    closedir(folder);
-    return rmdir(path) == 0 || fail_errno(err, "cannot remove the folder %s", path);
-}
-
 static bool rename_folder(const char *from, const char *to, struct error *err)
 {
     if (rename(from, to) != 0)
@@ -79,7 +64,7 @@ bool beginning_recover(const char *binlog_folder, struct state *state, struct er
         char *finished = xasprintf("%s/%" PRIu32, binlog_folder, number);
         char *unfinished = xasprintf("%s" DISK_UNFINISHED_SUFFIX, finished);
         if (number > last)
-            ok = remove_unfinished_folder(unfinished, err);
+            ok = disk_remove_tree(unfinished, err);
         else if (access(unfinished, F_OK) == 0 && access(finished, F_OK) != 0)
             ok = rename_folder(unfinished, finished, err);
         free(unfinished);
@@ -223,8 +208,7 @@ static void run_create(void *arg)
     struct beginning *next = arg;
     struct error *err = &next->err;
     if (next->ok && next->timeline)
-        next->ok =
-            remove_unfinished_folder(next->folder, err) && disk_make_folder(next->folder, err);
+        next->ok = disk_remove_tree(next->folder, err) && disk_make_folder(next->folder, err);
     if (!next->ok)
         return;
     char *path = xasprintf("%s/%s", next->folder, next->name);
@@ -310,6 +294,8 @@ struct job *store_begin_timeline(struct store *store, const struct timeline_star
 {
     struct timeline *timeline = timeline_new(store->folder, store_timeline_count(store) + 1);
     timeline->origin = start->origin;
+    if (start->nonce)
+        timeline->nonce = start->nonce;
     timeline->base = start->base ? gtid_set_copy(start->base) : gtid_set_new(start->origin.flavour);
     timeline->hole = start->hole ? gtid_set_copy(start->hole) : NULL;
 

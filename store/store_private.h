@@ -26,6 +26,7 @@ struct store {
     struct gtid_set *inherited; /* what the earlier timelines reached; NULL without any */
     struct gtid_set *executed;
     struct store_stats stats;
+    struct log_position local_from; /* the oldest local file, when it was last looked for */
     TAILQ_HEAD(, store_observer) observers;
 
     /* The newest file. */

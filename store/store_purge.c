@@ -201,8 +201,10 @@ void store_purge_oldest(struct store *store)
     purger->queue[purger->count++] = (struct purged_file){
         .position = binlog_file_position(file, 0),
         .path = xstrdup(local_file_path(file)),
-        .in_use = binlog_file_is_open(file) ? binlog_open(file) : NULL,
+        .in_use = binlog_file_is_open(file) && !file->archived ? binlog_open(file) : NULL,
     };
+    if (file->archived)
+        store->catalogue.archived_bytes -= file->size;
     timeline_remove_first_file(file->timeline);
     STORE_NOTIFY(store, file_purged, observer->arg, file);
     binlog_file_retire(file);

@@ -88,8 +88,8 @@ void timeline_free(struct timeline *timeline)
     free(timeline);
 }
 
-struct binlog_file *timeline_add_file(struct timeline *timeline, const char *name, uint32_t number,
-                                      struct binlog_header header)
+static struct binlog_file *new_file(struct timeline *timeline, const char *name, uint32_t number,
+                                    struct binlog_header header)
 {
     struct binlog_file *file = binlog_file_new(&local_storage, timeline->open_files,
                                                xasprintf("%s/%s", timeline->folder, name), name);
@@ -97,10 +97,25 @@ struct binlog_file *timeline_add_file(struct timeline *timeline, const char *nam
     file->number = number;
     file->header = header;
     file->size = header.end;
+    return file;
+}
+
+struct binlog_file *timeline_add_file(struct timeline *timeline, const char *name, uint32_t number,
+                                      struct binlog_header header)
+{
+    struct binlog_file *file = new_file(timeline, name, number, header);
     timeline->files = sliding_grow(&timeline->file_memory, timeline->files, timeline->file_count,
                                    sizeof(struct binlog_file *));
     timeline->files[timeline->file_count++] = file;
     return file;
+}
+
+struct binlog_file *timeline_add_first_file(struct timeline *timeline, const char *name,
+                                            uint32_t number, struct binlog_header header)
+{
+    timeline->files = sliding_grow_front(&timeline->file_memory, timeline->files,
+                                         timeline->file_count++, sizeof(struct binlog_file *));
+    return timeline->files[0] = new_file(timeline, name, number, header);
 }
 
 void timeline_remove_first_file(struct timeline *timeline)

@@ -104,6 +104,10 @@ void timeline_free(struct timeline *timeline);
 /* The file then owns the header's opening set. */
 struct binlog_file *timeline_add_file(struct timeline *timeline, const char *name, uint32_t number,
                                       struct binlog_header header);
+struct binlog_file *timeline_add_first_file(struct timeline *timeline, const char *name,
+                                            uint32_t number, struct binlog_header header);
 void timeline_remove_first_file(struct timeline *timeline);
 /* Prepares the searches, once the headers of the files from that index on are known. */
 void timeline_assign_runs(struct timeline *timeline, size_t from);
+/* The same after timeline_add_first_file. */
+void timeline_assign_first_run(struct timeline *timeline);

@@ -6,8 +6,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define TIMELINE_PREFIX "timeline/"
-
 struct timeline_key {
     char text[48];
 };
@@ -105,19 +103,23 @@ void record_put_timeline(struct state_batch *batch, const struct timeline *timel
     put_and_free(batch, timeline_key(TIMELINE_PREFIX, timeline->number), &value);
 }
 
-bool record_get_timeline(struct state *state, struct timeline *timeline)
+bool record_decode_timeline(struct reader in, struct timeline *timeline)
 {
-    struct buf value = {0};
-    if (!state_get(state, timeline_key(TIMELINE_PREFIX, timeline->number).text, &value))
-        return false;
-    struct reader in = reader_over(value.data, value.len);
     timeline->nonce = read_u64(&in);
     read_origin(&in, &timeline->origin);
     timeline->base = read_optional_set(&in, timeline->origin.flavour);
     timeline->kept = read_optional_set(&in, timeline->origin.flavour);
     timeline->hole = read_optional_set(&in, timeline->origin.flavour);
-    buf_free(&value);
     return !in.failed && timeline->base;
+}
+
+bool record_get_timeline(struct state *state, struct timeline *timeline)
+{
+    struct buf value = {0};
+    bool ok = state_get(state, timeline_key(TIMELINE_PREFIX, timeline->number).text, &value) &&
+              record_decode_timeline(reader_over(value.data, value.len), timeline);
+    buf_free(&value);
+    return ok;
 }
 
 void record_put_checkpoint(struct state_batch *batch, const struct timeline *timeline,
@@ -132,7 +134,7 @@ void record_put_checkpoint(struct state_batch *batch, const struct timeline *tim
     buf_put_u32(&value, checkpoint->tail.last_stamp);
     buf_put_u8(&value, checkpoint->tail.has_txn);
     put_optional_set(&value, checkpoint->state);
-    put_and_free(batch, timeline_key("checkpoint/", timeline->number), &value);
+    put_and_free(batch, timeline_key(CHECKPOINT_PREFIX, timeline->number), &value);
 }
 
 bool record_get_checkpoint(struct state *state, const struct timeline *timeline,
@@ -140,7 +142,7 @@ bool record_get_checkpoint(struct state *state, const struct timeline *timeline,
 {
     *checkpoint = (struct checkpoint){0};
     struct buf value = {0};
-    if (!state_get(state, timeline_key("checkpoint/", timeline->number).text, &value))
+    if (!state_get(state, timeline_key(CHECKPOINT_PREFIX, timeline->number).text, &value))
         return false;
     struct reader in = reader_over(value.data, value.len);
     checkpoint->file = read_u32(&in);

@@ -5,6 +5,9 @@
 #include "store/state/state.h"
 #include "store/timeline.h"
 
+#define TIMELINE_PREFIX "timeline/"
+#define CHECKPOINT_PREFIX "checkpoint/"
+
 /* The end of a file's whole transactions, with enough to recognise the place again. */
 struct tail {
     uint64_t end;
@@ -45,6 +48,7 @@ uint32_t record_last_timeline(struct state *state);
 /* The nonce, origin, base, kept and hole. Reading gives false if there is no usable record. */
 void record_put_timeline(struct state_batch *batch, const struct timeline *timeline);
 MUST_CHECK bool record_get_timeline(struct state *state, struct timeline *timeline);
+MUST_CHECK bool record_decode_timeline(struct reader value, struct timeline *timeline);
 /* Whether these would be recorded the same. */
 bool record_same_origin(const struct origin *a, const struct origin *b);
 

@@ -45,6 +45,15 @@ void timeline_assign_runs(struct timeline *timeline, size_t from)
         files[i]->run = i == 0 ? 0 : files[i - 1]->run + !opening_grows(files[i - 1], files[i]);
 }
 
+void timeline_assign_first_run(struct timeline *timeline)
+{
+    struct binlog_file **files = timeline->files;
+    if (opening_grows(files[0], files[1]))
+        files[0]->run = files[1]->run;
+    else
+        timeline_assign_runs(timeline, 0);
+}
+
 static bool is_in_earlier_run(const void *file, const void *run)
 {
     return (*(struct binlog_file *const *)file)->run < *(const uint32_t *)run;

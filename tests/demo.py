@@ -3,12 +3,14 @@
 import argparse
 import os
 import shlex
+import shutil
 import signal
 import sys
 import textwrap
 import time
 
 from harness import FLAVOURS, ROOT, Lab, Missing, binrelay_path, gtids_of, read_binlog
+from support.archived import FolderArchive, flush
 from support.diffing import REPAIR_AS_ADMIN
 from support.failover_steps import WITNESS
 from support.promotions import PROMOTER, prepare
@@ -44,7 +46,8 @@ class Demo:
 
     def steps(self):
         return [self.start_primary, self.start_relay, self.start_replicas, self.write_rows,
-                self.compare_files, self.ask_the_relay, self.find_drift, self.fail_over]
+                self.compare_files, self.ask_the_relay, self.find_drift, self.fail_over,
+                self.lose_the_disk]
 
     def start_primary(self):
         """Start a private primary"""
@@ -55,7 +58,9 @@ class Demo:
 
     def start_relay(self):
         """Start the relay"""
-        self.relay = self.lab.relay(self.primary, {**WITNESS, **PROMOTER, **REPAIR_AS_ADMIN})
+        self.archive = self.lab.own(FolderArchive(interval="2s"))
+        self.relay = self.lab.relay(
+            self.primary, WITNESS | PROMOTER | REPAIR_AS_ADMIN | self.archive.settings)
         self.relay.wait_for_log("mirroring")
         say(f"$ {os.path.relpath(binrelay_path(), ROOT)} --config {self.relay.config_path}")
         say(self.relay.log())
@@ -122,6 +127,27 @@ class Demo:
         show("replica", self.replica, "SELECT * FROM shop.orders")
         show("relay", self.relay, "SHOW TIMELINES", "Timeline", "Primary", "First_File",
              "Last_File")
+
+    def lose_the_disk(self):
+        """Lose the relay's disk; an empty data folder rebuilds itself from the archive"""
+        flush(self.relay, self.primary)
+        show("relay", self.relay, "SHOW ARCHIVE STATUS", "State", "Archived_Gtid", "Files",
+             "Log_Bytes", "Stored_Bytes")
+        for key in sorted(self.archive.objects()):
+            if not key.startswith("manifest/"):
+                say(f"    {self.archive.folder / key}")
+        say(f"$ kill -9 {self.relay.pid}; rm -r {self.relay.data_dir}")
+        self.relay.kill()
+        shutil.rmtree(self.relay.data_dir)
+
+        say(self.relay.start().wait_for_log("rebuilt the data folder"))
+        say(self.relay.wait_for_log("mirroring"))
+        show("primary", self.primary,
+             "INSERT INTO shop.orders (item, quantity) VALUES ('first after the rebuild', 1)")
+        say("A new, empty replica gets the whole history, most of it from the archive.")
+        newcomer = self.lab.replica(self.relay)
+        newcomer.assert_same_data(self.primary)
+        show("newcomer", newcomer, "SELECT * FROM shop.orders")
 
     def stay_up(self):
         """Everything stays up until Ctrl-C. To connect:"""

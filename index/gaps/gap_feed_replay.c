@@ -34,6 +34,9 @@ static void read_next_slice(struct gap_feed *feed, bool follows)
 {
     struct binlog_file *file = store_file_from(feed->store, feed->progress.position);
     for (; file; file = store_file_after(feed->store, file), follows = true) {
+        /* An archive is not downloaded for this, so its files count as purged ones do. */
+        for (; file->archived; file = store_file_after(feed->store, file))
+            follows = false;
         if (!feed_is_in(feed, file))
             feed_enter_file(feed, file, follows);
         if (feed->progress.position.offset < file->size) {

@@ -69,6 +69,27 @@ static void on_file_purged(void *arg, struct binlog_file *file)
     indexer_wake(index);
 }
 
+static void on_file_imported(void *arg, struct binlog_file *file)
+{
+    struct sparse *index = arg;
+    coverage_add_oldest(index, file);
+    indexer_wake(index);
+}
+
+static void on_local_freed(void *arg, struct binlog_file *file)
+{
+    struct sparse *index = arg;
+    struct coverage *coverage = coverage_of(index, file);
+    indexer_forget(index, file);
+    if (!coverage->is_complete) {
+        index->stuck_count -= coverage->is_stuck;
+        coverage->is_stuck = false;
+        resume(index, coverage);
+    }
+    records_forget_file(index->records, file);
+    indexer_wake(index);
+}
+
 static void on_cut_back(void *arg, struct binlog_file *file, const struct error *cause UNUSED)
 {
     struct sparse *index = arg;
@@ -101,6 +122,8 @@ struct sparse *sparse_open(struct event_base *loop, const char *folder, struct s
                      .file_begun = on_file_begun,
                      .durable_moved = on_durable_moved,
                      .file_purged = on_file_purged,
+                     .file_imported = on_file_imported,
+                     .local_freed = on_local_freed,
                      .cut_back = on_cut_back,
                      .arg = index},
     };

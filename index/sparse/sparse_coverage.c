@@ -62,6 +62,12 @@ void coverage_clear(struct coverage *coverage)
     coverage->tree = NULL;
     coverage->summary = summary_new(coverage->file->header.flavour);
     coverage->end = coverage->file->header.end;
+    /* An archived file needs no records here: it has an outline. */
+    const struct archived_copy *archived = coverage->file->archived;
+    if (archived) {
+        summary_add(coverage->summary, archived->gtids, archived->latest_time);
+        coverage->end = coverage->file->size;
+    }
 }
 
 void coverage_clear_all(struct sparse *index)
@@ -91,6 +97,25 @@ void coverage_add(struct sparse *index, struct binlog_file *file)
     struct coverage *coverage = &index->files[index->file_count++];
     *coverage = (struct coverage){.file = file};
     coverage_clear(coverage);
+}
+
+/* It takes the place of a purged file in its group, where that had counted as settled. */
+void coverage_add_oldest(struct sparse *index, struct binlog_file *file)
+{
+    if (index->purged_in_group == 0) {
+        index->groups = sliding_grow_front(&index->group_memory, index->groups,
+                                           index->group_count++, sizeof *index->groups);
+        index->groups[0] = (struct file_group){.settled = GROUP_FILES};
+        index->purged_in_group = GROUP_FILES;
+    }
+    index->purged_in_group--;
+    index->groups[0].settled--;
+    index->work_below++;
+    index->files = sliding_grow_front(&index->file_memory, index->files, index->file_count++,
+                                      sizeof *index->files);
+    index->files[0] = (struct coverage){.file = file};
+    coverage_clear(index->files);
+    coverage_recount(index, index->files);
 }
 
 void coverage_remove_oldest(struct sparse *index)

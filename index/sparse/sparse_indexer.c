@@ -89,6 +89,10 @@ bool indexer_resume(struct sparse *index, struct coverage *coverage, struct erro
 {
     struct binlog_file *file = coverage->file;
     coverage_clear(coverage);
+    if (file->archived) {
+        coverage_recount(index, coverage);
+        return true;
+    }
     struct records_search search = records_search_in(index->records, file);
     bool ok = follow_records(&search, coverage, err);
     bool may_grow = coverage->end < file->size || file == store_newest_file(index->store);

@@ -1,6 +1,8 @@
 /* Finds how far a reader may jump: it passes the widest node that it can, down to a leaf. */
 #include "index/sparse/sparse_private.h"
 
+#include "store/archived/outline.h"
+
 #include <inttypes.h>
 
 /* Keeps one turn of the loop short. Only sets with very many holes come near it. */
@@ -81,6 +83,48 @@ static bool walk_tree(struct jump_walk *walk, span_test_fn *can_pass, void *arg,
     }
 }
 
+/* The same for an archived file, whose outline has only leaves. */
+static void walk_outline(struct jump_walk *walk, struct reader outline, span_test_fn *can_pass,
+                         void *arg)
+{
+    struct jump *jump = &walk->jump;
+    const struct binlog_file *file = walk->coverage->file;
+    struct stretch stretch = {.end = file->header.end};
+    jump->ask_again_at = UINT64_MAX;
+    while (outline_next(&outline, &stretch) && stretch.end <= file->size) {
+        if (stretch.end <= jump->to)
+            continue;
+        if (walk->search.decoded_bytes > DECODE_BUDGET) {
+            jump->ask_again_at = jump->to;
+            return;
+        }
+        struct node node = {.span = {stretch.start, stretch.end, walk->search.gtids,
+                                     stretch.latest_time, stretch.has_others},
+                            .last_size = stretch.last_size,
+                            .last_stamp = stretch.last_stamp};
+        struct error ignored;
+        walk->search.decoded_bytes += stretch.gtids.left;
+        if (stretch.start != jump->to ||
+            !gtid_set_decode(walk->search.gtids, &stretch.gtids, &ignored) ||
+            !can_pass(arg, &node.span)) {
+            jump->ask_again_at = stretch.end;
+            return;
+        }
+        pass(walk, &node);
+    }
+}
+
+/* An outline comes with the file's first read. If that fails, the reader's own will say why. */
+static bool must_fetch_outline(struct binlog_handle *handle)
+{
+    const struct binlog_file *file = binlog_handle_file(handle);
+    uint8_t first;
+    size_t got;
+    struct error ignored;
+    return file->archived && file->size > file->header.end && !binlog_outline(handle).left &&
+           binlog_read_cached(handle, 0, &first, 1, &got, &ignored) == READ_COLD;
+}
+
 static struct jump no_jump(const struct sparse *index, uint64_t from)
 {
     return (struct jump){.to = from, .ask_again_at = from + index->span_size};
@@ -111,13 +155,17 @@ struct jump sparse_find_jump(struct sparse *index, struct binlog_handle *handle,
         return (struct jump){.to = from, .ask_again_at = UINT64_MAX};
     if (from < file->header.end)
         return (struct jump){.to = from, .ask_again_at = file->header.end};
+    if (must_fetch_outline(handle))
+        return (struct jump){.to = from, .ask_again_at = from, .is_cold = true, .cold_at = 0};
 
     struct error err;
     struct jump_walk walk = {.index = index,
                              .coverage = coverage,
                              .search = records_search_in(index->records, file),
                              .jump = {.to = from}};
-    bool is_sound = walk_tree(&walk, can_pass, arg, &err);
+    bool is_sound = file->archived || walk_tree(&walk, can_pass, arg, &err);
+    if (file->archived)
+        walk_outline(&walk, binlog_outline(handle), can_pass, arg);
     records_search_end(&walk.search);
 
     uint64_t cold_at = walk.jump.to - walk.last_size;
@@ -133,7 +181,7 @@ struct jump sparse_find_jump(struct sparse *index, struct binlog_handle *handle,
     }
     if (landing == LANDING_COLD)
         return (struct jump){.to = from, .ask_again_at = from, .is_cold = true, .cold_at = cold_at};
-    if (landing == LANDING_WRONG)
+    if (landing == LANDING_WRONG && !file->archived)
         sparse_rebuild_because(index, file, &err);
 
     /* A reader in a part that is not covered asks again and again, and counts once. */

@@ -57,6 +57,7 @@ struct sparse {
 /* NULL for a purged file. */
 struct coverage *coverage_of(const struct sparse *index, const struct binlog_file *file);
 void coverage_add(struct sparse *index, struct binlog_file *file);
+void coverage_add_oldest(struct sparse *index, struct binlog_file *file);
 void coverage_remove_oldest(struct sparse *index);
 /* Forgets what is covered of one file that is not complete, or of all files. */
 void coverage_clear(struct coverage *coverage);

@@ -282,7 +282,8 @@ static bool is_stored(const struct store *store, const uint8_t *key)
     uint32_t number = be32toh(htole32(load_u32(key + NODE_PREFIX_SIZE - sizeof number)));
     for (uint32_t i = store_timeline_count(store); i > 0; i--) {
         const struct binlog_file *file = timeline_find_number(store_timeline(store, i), number);
-        if (file && memcmp(node_key(file, 0, 0).bytes, key, NODE_PREFIX_SIZE) == 0)
+        if (file && !file->archived &&
+            memcmp(node_key(file, 0, 0).bytes, key, NODE_PREFIX_SIZE) == 0)
             return true;
     }
     return false;

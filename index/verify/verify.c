@@ -4,7 +4,7 @@
 #include "common/mem.h"
 #include "index/verify/verify_index.h"
 #include "store/file_record.h"
-#include "store/snapshot.h"
+#include "store/snapshot/snapshot.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -178,11 +178,17 @@ static bool was_purged(struct verifier *verifier, const struct binlog_file *file
         verifier->has_tried_state = true;
         free(folder);
     }
-    return !verifier->state || !file_is_lost(verifier->state, binlog_file_position(file, 0));
+    struct log_position position = binlog_file_position(file, 0);
+    return !verifier->state || !file_is_lost(verifier->state, position) ||
+           file_is_archived(verifier->state, position);
 }
 
 static void verify_file(struct verifier *verifier, struct binlog_file *file)
 {
+    if (file->archived) {
+        verifier->total_bytes -= file->size;
+        return;
+    }
     struct error err;
     enum log_status status = check_file(verifier, file, &err);
     bool is_absent = status == LOG_DAMAGED && err.sys_errno == ENOENT;

@@ -21,6 +21,8 @@ struct admin_host {
     struct failover *failover;
     struct streams *streams;
     struct retention *retention;
+    struct importer *importer;
+    struct archive *archive; /* or NULL */
     struct refetcher *refetcher;
     struct diff_engine *diffs;
     struct listener *listener;

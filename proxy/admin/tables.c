@@ -17,6 +17,7 @@ static const struct command *const command_tables[] = {
     diff_commands,
     index_commands,
     retention_commands,
+    archive_commands,
     damage_commands,
     hole_commands,
     server_commands,

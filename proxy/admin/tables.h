@@ -21,6 +21,7 @@
 struct language admin_language(struct admin_host *host);
 
 /* log/ */
+extern const struct command archive_commands[];
 extern const struct command binlog_commands[];
 extern const struct command damage_commands[];
 extern const struct command hole_commands[];

@@ -1,6 +1,7 @@
 /*
  * --check --connect: logs in to the primary as the relay would, and names what it lacks. Its dump
- * is a probe, so a relay that is running with the same file is not disturbed.
+ * is a probe, so a relay that is running with the same file is not disturbed. It also tries the
+ * archive.
  */
 #include "common/lane.h"
 #include "common/mem.h"
@@ -10,8 +11,10 @@
 #include "proxy/upstream/server/next_event.h"
 #include "proxy/upstream/topology/candidates.h"
 #include "proxy/upstream/topology/circle.h"
+#include "store/archive/inspect.h"
 
 #include <event2/event.h>
+#include <inttypes.h>
 #include <stdio.h>
 
 #define LISTED_FILES_MAX 100000
@@ -236,7 +239,7 @@ static bool check_server(struct check *check, const char *role, const struct add
     return is_fit;
 }
 
-int cli_check_connect(const struct config *config)
+static bool check_servers(const struct config *config)
 {
     const struct primary_config *primary = &config->primary;
     struct tls_options tls;
@@ -262,5 +265,27 @@ int cli_check_connect(const struct config *config)
     lane_free(check.lane);
     choice_free(&check.choice);
     event_base_free(check.loop);
+    return is_fit;
+}
+
+static bool check_archive(const struct archive_config *config)
+{
+    struct inspection_totals totals;
+    struct error err;
+    fflush(stdout);
+    if (!archive_try(config, &totals, &err)) {
+        cli_complain("archive: %s", err.message);
+        return false;
+    }
+    printf("The relay can %s the archive, which has %" PRIu64 " file%s.\n",
+           config->read_only ? "read" : "read and write", totals.files, plural(totals.files));
+    return true;
+}
+
+int cli_check_connect(const struct config *config)
+{
+    bool is_fit = config->archive.read_only || check_servers(config);
+    if (config->archive.url)
+        is_fit &= check_archive(&config->archive);
     return is_fit ? EXIT_SUCCESS : EXIT_FAILURE;
 }

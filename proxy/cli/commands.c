@@ -18,17 +18,20 @@ static const struct subcommand subcommands[] = {
     {NULL, NULL, "--config FILE",
      "Runs the relay in the foreground. SIGTERM stops it, SIGHUP reloads, SIGUSR2 restarts."},
     {NULL, NULL, "--config FILE --check [--connect]",
-     "Validates the file. With --connect, also names what the primary lacks."},
+     "Validates the file. With --connect, also names what the primary or the archive lacks."},
     {"admin", cli_admin, "--config FILE [--json | --raw] 'STATEMENT'",
      "Sends one statement to the running relay. Try 'SHOW HELP'."},
     {"diff", cli_diff, "--config FILE [--with NAME=VALUE]... [--repair] HOST:PORT [TABLE...]",
      "Compares a replica with the primary. Exits with 0 if equal, 1 if not, 2 if unsure."},
     {"export", cli_export, "--config FILE --from GTIDS [--to GTIDS | --until TIME] DIR",
      "Writes that range as binlog files for stock tools, each transaction once."},
+    {"import", cli_import, "--config FILE PATH...",
+     "Adds older binlogs, also as .gz or .zst, in front of the running relay's history."},
     {"promote", cli_promote,
      "--config FILE [--dry-run] [--prepare] [--force] [--timeout TIME] HOST:PORT",
      "Makes that server the primary: a switchover, or a failover if the primary is gone."},
-    {"verify", cli_verify, "DATA_DIR", "Checks every stored event and the index."},
+    {"verify", cli_verify, "DATA_DIR | --config FILE [--archive]",
+     "Checks every stored event and the index, or reads the whole archive back."},
     {NULL, NULL, "--help | --version", "Prints this text, or the version."},
 };
 
@@ -120,6 +123,18 @@ struct config *cli_load_config(const char *path)
     struct error err;
     struct config *config = config_load_without_secrets(path, &err);
     if (!config)
+        fprintf(stderr, "%s\n", err.message);
+    return config;
+}
+
+struct config *cli_load_config_for_archive(const char *path)
+{
+    struct config *config = cli_load_config(path);
+    if (!config || !config->archive.url)
+        return config;
+    config_free(config);
+    struct error err;
+    if (!(config = config_load(path, &err)))
         fprintf(stderr, "%s\n", err.message);
     return config;
 }

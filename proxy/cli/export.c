@@ -2,8 +2,8 @@
 #include "proxy/cli/cli.h"
 
 #include "common/clock.h"
-#include "store/data_folder.h"
 #include "store/export/export.h"
+#include "store/snapshot/tool_source.h"
 
 #include <getopt.h>
 #include <inttypes.h>
@@ -29,17 +29,21 @@ static void print_result(const struct export_request *request, const struct expo
 
 static int run(struct export_request request, const char *config_path)
 {
-    struct config *config = cli_load_config(config_path);
+    struct config *config = cli_load_config_for_archive(config_path);
     if (!config)
         return EXIT_USAGE;
     struct progress progress = {0};
-    request.data_dir = config->data_dir;
     request.progress = show_progress;
     request.arg = &progress;
 
     struct export_result result = {0};
     struct error err;
-    bool ok = folder_check_format(config->data_dir, &err) && export_range(&request, &result, &err);
+    struct tool_source source;
+    bool ok = tool_source_open(&source, config, &err);
+    request.data_dir = source.data_dir;
+    request.archive = source.archive;
+    ok = ok && export_range(&request, &result, &err);
+    tool_source_close(&source);
     progress_clear(&progress);
     if (ok)
         print_result(&request, &result);

@@ -7,6 +7,7 @@
 #include "proxy/metrics/metric.h"
 #include "proxy/upstream/upstream.h"
 #include "proxy/wire/transport/sockets.h"
+#include "store/archive/archive.h"
 
 #include <errno.h>
 #include <event2/buffer.h>
@@ -118,8 +119,20 @@ static void on_accept_failure(struct evconnlistener *socket, UNUSED void *arg)
                     &(struct timeval){.tv_sec = 1});
 }
 
+static int write_follower_readiness(const struct metrics_host *host, struct buf *body)
+{
+    struct archive_status status = archive_status(host->archive);
+    buf_printf(body, "%s\narchive: %s\nstate: %s\n", status.is_failing ? "not ready" : "ready",
+               (*host->config)->archive.url, status.state);
+    if (status.is_failing)
+        buf_printf(body, "error: %s\n", status.last_error);
+    return status.is_failing ? HTTP_SERVUNAVAIL : HTTP_OK;
+}
+
 static int write_readiness(const struct metrics_host *host, struct buf *body)
 {
+    if ((*host->config)->archive.read_only)
+        return write_follower_readiness(host, body);
     struct upstream_status status = upstream_status(host->upstream);
     bool owes_acks = status.is_mirroring && status.wants_semi_sync && status.is_semi_sync_missed;
     bool is_ready = status.is_mirroring && !owes_acks;

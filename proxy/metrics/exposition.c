@@ -7,8 +7,8 @@
 #include <stdio.h>
 
 static const struct metric *const tables[] = {
-    process_metrics, upstream_metrics, failover_metrics, serving_metrics,
-    storage_metrics, upkeep_metrics,   gap_metrics,      diff_metrics,
+    process_metrics, upstream_metrics, failover_metrics, serving_metrics, storage_metrics,
+    upkeep_metrics,  archive_metrics,  gap_metrics,      diff_metrics,
 };
 
 struct samples {

@@ -14,6 +14,7 @@ struct metrics_host {
     int data_disk_fd; /* any descriptor on the data folder's disk */
 
     struct store *store;
+    struct archive *archive; /* or NULL */
     struct sparse *index;
     struct gaps *gaps;
     struct upstream *upstream;

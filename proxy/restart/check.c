@@ -6,7 +6,7 @@
 #include "proxy/restart/handover.h"
 #include "proxy/wire/transport/tls.h"
 #include "store/data_folder.h"
-#include "store/snapshot.h"
+#include "store/snapshot/snapshot.h"
 
 #include <signal.h>
 #include <stdio.h>

@@ -80,8 +80,8 @@ static enum cursor_status fail_as_damaged(const struct stream_cursor *cursor, ui
 {
     struct binlog_file *file = cursor->copier.file;
     error_set(err, ERROR_UNKNOWN,
-              "the relay's copy of %s is damaged at offset %" PRIu64 ": %s; see binrelay verify",
-              file->name, offset, cause);
+              "the relay's copy of %s is damaged at offset %" PRIu64 ": %s; see binrelay verify%s",
+              file->name, offset, cause, file->archived ? " --archive" : "");
     log_error("%s", err->message);
     file->damage_offset = offset;
     cursor->host->damage_found(cursor->host->arg, file);

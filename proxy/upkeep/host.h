@@ -11,6 +11,7 @@ struct upkeep_host {
     struct lane *lane;                  /* the one that deletes files */
     struct store *store;
     struct state *state;
+    struct archive *archive; /* or NULL */
     struct sparse *index;
     struct upstream *upstream;
     struct streams *streams;

@@ -13,7 +13,10 @@ static struct retention_policy configured_policy(void *arg)
     const struct config *config = *((const struct upkeep_host *)arg)->config;
     return (struct retention_policy){.max_age_ms = config->retention.max_age_ms,
                                      .max_size = config->retention.max_size,
-                                     .min_free = config->retention.min_free};
+                                     .min_free = config->retention.min_free,
+                                     .archive_max_age_ms =
+                                         config->archive.read_only ? 0 : config->archive.max_age_ms,
+                                     .min_age_ms = config->retention.min_age_ms};
 }
 
 static bool oldest_streamed(void *arg, struct log_position *position, struct keeper_text *keeper)
@@ -39,6 +42,7 @@ static bool oldest_streamed(void *arg, struct log_position *position, struct kee
 
 struct retention *retention_start(struct upkeep_host *host, struct error *err)
 {
-    return retention_new(host->loop, host->store, host->state, host->lane,
-                         (struct retention_owner){configured_policy, oldest_streamed, host}, err);
+    return retention_new(
+        host->loop, host->store, host->state, host->lane,
+        (struct retention_owner){configured_policy, oldest_streamed, host, host->archive}, err);
 }

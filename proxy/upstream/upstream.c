@@ -240,6 +240,8 @@ static void start_anew(struct upstream *upstream, bool force)
     upstream->was_in_circle = false;
     free(upstream->settings);
     upstream->settings = describe_settings(upstream);
+    /* The archive feeds the store of such a relay, and nothing else may. */
+    upstream->choice.is_stopped |= upstream->context.config->archive.read_only;
     if (upstream->choice.is_stopped)
         return;
     clear_fault(upstream);
@@ -376,6 +378,8 @@ void upstream_reload(struct upstream *upstream, const struct config *config, str
 {
     end_catch_up(upstream); /* it borrows from the old configuration */
     upstream->context.config = config;
+    if (config->archive.read_only)
+        return;
     rank_against_config(upstream, report);
     reconnect_if_changed(upstream);
 }
@@ -420,8 +424,10 @@ struct upstream *upstream_start(struct upstream_context context, struct error *e
         upstream_free(upstream);
         return NULL;
     }
-    take_saved_choice(upstream);
-    upstream->base_repair = base_repair_start(&upstream->context);
+    if (!context.config->archive.read_only) {
+        take_saved_choice(upstream);
+        upstream->base_repair = base_repair_start(&upstream->context);
+    }
     start_anew(upstream, false);
     return upstream;
 }

@@ -2,7 +2,7 @@
 #include "store/export/export.h"
 
 #include "store/export/export_writer.h"
-#include "store/snapshot.h"
+#include "store/snapshot/snapshot.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -343,6 +343,7 @@ bool export_range(const struct export_request *request, struct export_result *re
     struct exporter exporter = {.request = request, .result = result};
     if (!snapshot_load(&exporter.catalogue, request->data_dir, false, err))
         return false;
+    exporter.catalogue.open_files.archive = request->archive;
     exporter.total_bytes = snapshot_bytes(&exporter.catalogue);
     bool ok = read_range(&exporter, err) &&
               (exporter.writer = export_writer_new(request->folder, err)) &&

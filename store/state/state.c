@@ -15,13 +15,15 @@
 struct state {
     struct lmdb *db;
     struct lane *writer; /* NULL when read-only */
+    void (*changed)(void *arg);
+    void *changed_arg;
 };
 
 struct state_batch {
     struct lmdb_batch changes;
 
     /* From state_commit on. */
-    struct lmdb *db;
+    struct state *state;
     struct job *job;
     bool is_saved;
     struct error failure;
@@ -161,12 +163,14 @@ static bool save(struct lmdb *db, const struct state_batch *batch, struct error 
 static void run_commit(void *arg)
 {
     struct state_batch *batch = arg;
-    batch->is_saved = save(batch->db, batch, &batch->failure);
+    batch->is_saved = save(batch->state->db, batch, &batch->failure);
 }
 
 static void finish_commit(void *arg)
 {
     struct state_batch *batch = arg;
+    if (batch->state->changed)
+        batch->state->changed(batch->state->changed_arg);
     if (!job_finish(batch->job, batch->is_saved ? NULL : &batch->failure) && !batch->is_saved)
         log_error("cannot save the relay's state: %s", batch->failure.message);
     state_batch_free(batch);
@@ -174,7 +178,7 @@ static void finish_commit(void *arg)
 
 struct job *state_commit(struct state *state, struct state_batch *batch, done_fn *done, void *arg)
 {
-    batch->db = state->db;
+    batch->state = state;
     batch->job = job_new(done, arg);
     lane_submit(state->writer, run_commit, finish_commit, batch);
     return batch->job;
@@ -186,4 +190,10 @@ bool state_commit_now(struct state *state, struct state_batch *batch, struct err
     bool ok = save(state->db, batch, err);
     state_batch_free(batch);
     return ok;
+}
+
+void state_watch(struct state *state, void (*changed)(void *arg), void *arg)
+{
+    state->changed = changed;
+    state->changed_arg = arg;
 }

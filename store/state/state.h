@@ -40,3 +40,6 @@ void state_delete_prefix(struct state_batch *batch, const char *prefix);
 struct job *state_commit(struct state *state, struct state_batch *batch, done_fn *done, void *arg);
 /* Takes the batch, and blocks. For start and shutdown only. */
 MUST_CHECK bool state_commit_now(struct state *state, struct state_batch *batch, struct error *err);
+
+/* Has `changed` called on the loop after each commit. There is one watcher, or NULL for none. */
+void state_watch(struct state *state, void (*changed)(void *arg), void *arg);

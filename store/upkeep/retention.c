@@ -4,8 +4,10 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/mem.h"
+#include "store/archive/archive.h"
 
 #include <event2/event.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <sys/statvfs.h>
 
@@ -13,13 +15,18 @@
 #define FILES_PER_TURN 64
 /* Some file systems report freed blocks late. Measuring too soon would purge more than needed. */
 #define SETTLE_MS 5000
+#define PROVE_AGAIN_MS 5000
+/* A request outwaits the background check and the indexer, which have a file open only briefly. */
+#define READER_WAIT_MS 50
+#define READER_WAITS_MAX 20
 
 struct purge_request {
     struct retention *retention;
     struct job *job;
     struct log_position first_kept;
     int64_t closed_before;
-    size_t purged_files;
+    uint64_t purged_before; /* the count of purged files when it was made */
+    unsigned reader_waits;
     struct error obstacle; /* its message is empty unless something has kept a file */
     struct event *next_turn;
     struct jobs deletion;
@@ -42,53 +49,205 @@ struct retention {
     uint64_t shortfall; /* what min_free still wants purged */
     uint64_t measure_after_ms;
 
+    /* With an archive, one file at a time is read back and then freed. */
+    struct jobs freeing;
+    struct log_position read_back; /* the file that was read back last */
+    bool is_proven;
+    struct error obstacle; /* why it could not be freed */
+    uint64_t prove_again_at_ms;
+
+    bool is_held_for_import;
     struct keeper_text logged_keeper;
     uint64_t purged_files, purged_bytes;
 };
 
-/* Whether anything keeps the oldest file. */
-static bool find_keeper(const struct retention *retention, struct keeper_text *keeper)
+/* A file that is to go, or to leave the local disk. */
+struct demand {
+    struct binlog_file *file; /* NULL while nothing is stored */
+    const char *reason;       /* NULL if nothing wants that */
+    bool is_by_limit, keeps_history;
+};
+
+static struct retention_policy policy_of(const struct retention *retention)
 {
-    const struct binlog_file *oldest = store_oldest_file(retention->store);
+    return retention->owner.policy(retention->owner.arg);
+}
+
+static uint64_t age_ms_of(const struct binlog_file *file)
+{
+    return file->closed_at ? (uint64_t)MAX(wall_ms() - file->closed_at * 1000, 0) : 0;
+}
+
+static struct demand demand_for_space(const struct retention *retention, const char *reason)
+{
+    bool has_archive = retention->owner.archive != NULL;
+    struct store *store = retention->store;
+    return (struct demand){has_archive ? store_oldest_local_file(store) : store_oldest_file(store),
+                           reason, .keeps_history = has_archive};
+}
+
+/* What keeps a file */
+
+static void find_keeper_of_history(const struct retention *retention,
+                                   const struct binlog_file *oldest, struct keeper_text *keeper)
+{
     const struct pin *pin = pins_keeper_of_oldest(retention->pins);
+    const struct archive *archive = retention->owner.archive;
     struct log_position in_use;
-    if (oldest == store_newest_file(retention->store))
-        snprintf(keeper->text, sizeof keeper->text, "the primary, whose current file it is");
-    else if (pin)
+    if (pin)
         snprintf(keeper->text, sizeof keeper->text, "pin '%s', until %s UTC", pin->name,
                  utc_format(pin->expires_at).text);
+    else if (retention->is_held_for_import)
+        snprintf(keeper->text, sizeof keeper->text, "an import");
+    else if (archive && !archive_may_delete(archive, oldest))
+        snprintf(keeper->text, sizeof keeper->text, "the archive, which is behind");
     else if (!retention->owner.oldest_in_use(retention->owner.arg, &in_use, keeper) ||
              log_position_compare(in_use, binlog_file_position(oldest, UINT64_MAX)) > 0)
         keeper->text[0] = '\0';
+}
+
+static bool was_read_back(const struct retention *retention, const struct binlog_file *file)
+{
+    return log_position_compare(retention->read_back, binlog_file_position(file, 0)) == 0;
+}
+
+static bool waits_for_reader(const struct retention *retention, const struct binlog_file *file)
+{
+    return retention->is_proven && was_read_back(retention, file) && binlog_file_is_open(file);
+}
+
+static void find_keeper_of_local_copy(const struct retention *retention,
+                                      const struct binlog_file *file, struct keeper_text *keeper)
+{
+    if (!archive_has(retention->owner.archive, file))
+        snprintf(keeper->text, sizeof keeper->text, "the archive, which does not have it yet");
+    else if (steady_ms() < retention->prove_again_at_ms)
+        snprintf(keeper->text, sizeof keeper->text, "a failure: %.300s",
+                 retention->obstacle.message);
+    else if (waits_for_reader(retention, file))
+        snprintf(keeper->text, sizeof keeper->text, "a replica or a statement that is reading it");
+}
+
+static bool find_keeper(const struct retention *retention, struct demand demand,
+                        struct keeper_text *keeper)
+{
+    keeper->text[0] = '\0';
+    if (demand.file == store_newest_file(retention->store))
+        snprintf(keeper->text, sizeof keeper->text, "the primary, whose current file it is");
+    else if (demand.is_by_limit && age_ms_of(demand.file) < policy_of(retention).min_age_ms)
+        snprintf(keeper->text, sizeof keeper->text, "retention.min_age");
+    else if (demand.keeps_history)
+        find_keeper_of_local_copy(retention, demand.file, keeper);
+    else
+        find_keeper_of_history(retention, demand.file, keeper);
     return keeper->text[0] != '\0';
 }
 
-static void purge_oldest(struct retention *retention, const char *reason)
+/* Purging and freeing */
+
+static void count_purged(struct retention *retention, const struct binlog_file *file)
 {
-    const struct binlog_file *oldest = store_oldest_file(retention->store);
-    log_info("purging %s (%s)", oldest->label, reason);
+    if (file->archived)
+        return;
     retention->purged_files++;
-    retention->purged_bytes += oldest->size;
-    retention->shortfall -= MIN(retention->shortfall, oldest->size);
+    retention->purged_bytes += file->size;
+    retention->shortfall -= MIN(retention->shortfall, file->size);
+}
+
+static void purge_oldest(struct retention *retention, struct demand demand)
+{
+    log_info("purging %s (%s)", demand.file->label, demand.reason);
+    count_purged(retention, demand.file);
+    if (retention->owner.archive)
+        archive_delete(retention->owner.archive, demand.file);
     store_purge_oldest(retention->store);
+}
+
+static void apply_policy(struct retention *retention);
+
+static void go_on_freeing(struct retention *retention, const struct error *failure)
+{
+    if (failure) {
+        retention->obstacle = *failure;
+        retention->prove_again_at_ms = steady_ms() + PROVE_AGAIN_MS;
+    }
+    struct purge_request *request;
+    LIST_FOREACH (request, &retention->requests, link)
+        timer_start(request->next_turn, 0);
+    apply_policy(retention);
+}
+
+static void on_read_back(void *arg, const struct error *failure)
+{
+    struct retention *retention = arg;
+    retention->is_proven = !failure;
+    go_on_freeing(retention, failure);
+}
+
+static void on_freed(void *arg, const struct error *failure)
+{
+    struct retention *retention = arg;
+    retention->measure_after_ms = steady_ms() + SETTLE_MS;
+    if (failure)
+        log_error("%s", failure->message);
+    go_on_freeing(retention, failure);
+}
+
+/* Takes the next step, unless one is under way. */
+static void free_local_copy(struct retention *retention, struct demand demand)
+{
+    struct archive *archive = retention->owner.archive;
+    if (jobs_are_pending(&retention->freeing))
+        return;
+    bool is_proven = retention->is_proven && was_read_back(retention, demand.file);
+    retention->is_proven = false;
+    retention->read_back = binlog_file_position(demand.file, 0);
+    if (!is_proven) {
+        jobs_add(&retention->freeing, archive_prove(archive, demand.file, on_read_back, retention));
+        return;
+    }
+    log_info("freeing %s (%s), which is served from the archive from now on", demand.file->label,
+             demand.reason);
+    count_purged(retention, demand.file);
+    jobs_add(&retention->freeing,
+             store_free_local(retention->store, demand.file, archive_take_proven(archive), on_freed,
+                              retention));
 }
 
 /* By policy */
 
-/* The limit that wants the oldest file gone, or NULL. */
-static const char *exceeded_limit(const struct retention *retention)
+static struct demand demand_of_limits(const struct retention *retention)
 {
-    struct retention_policy policy = retention->owner.policy(retention->owner.arg);
-    const struct binlog_file *oldest = store_oldest_file(retention->store);
-    if (!oldest)
-        return NULL;
-    int64_t age_ms = oldest->closed_at ? wall_ms() - oldest->closed_at * 1000 : 0;
-    if (policy.max_age_ms && age_ms > 0 && (uint64_t)age_ms > policy.max_age_ms)
-        return "retention.max_age";
-    if (policy.max_size &&
-        store_bytes_after(retention->store, (struct log_position){0}) > policy.max_size)
-        return "retention.max_size";
-    return policy.min_free && retention->shortfall ? "retention.min_free" : NULL;
+    struct retention_policy policy = policy_of(retention);
+    struct demand demand = demand_for_space(retention, NULL);
+    if (!demand.file)
+        return demand;
+    if (policy.max_age_ms && age_ms_of(demand.file) > policy.max_age_ms)
+        demand.reason = "retention.max_age";
+    else if (policy.max_size && store_local_bytes(retention->store) > policy.max_size)
+        demand.reason = "retention.max_size";
+    else if (policy.min_free && retention->shortfall)
+        demand.reason = "retention.min_free";
+    demand.is_by_limit = demand.reason != NULL;
+    return demand;
+}
+
+/* The demand that can delete history: without an archive, that of the limits. */
+static struct demand demand_for_deletion(const struct retention *retention)
+{
+    if (!retention->owner.archive)
+        return demand_of_limits(retention);
+    uint64_t max_age_ms = policy_of(retention).archive_max_age_ms;
+    struct binlog_file *oldest = store_oldest_file(retention->store);
+    bool is_due = oldest && max_age_ms && age_ms_of(oldest) > max_age_ms;
+    return (struct demand){oldest, is_due ? "archive.max_age" : NULL, .is_by_limit = true};
+}
+
+/* The one to report: a demand for space is the more urgent. */
+static struct demand pressing_demand(const struct retention *retention)
+{
+    struct demand limits = demand_of_limits(retention), deletion = demand_for_deletion(retention);
+    return limits.reason || !deletion.reason ? limits : deletion;
 }
 
 static void settle(void *arg, const struct error *failure UNUSED)
@@ -104,27 +263,41 @@ static void pause_measuring(struct retention *retention)
     jobs_add(&retention->deletion, store_await_purge(retention->store, settle, retention));
 }
 
+static void warn_if_held(struct retention *retention)
+{
+    struct demand demand = pressing_demand(retention);
+    struct keeper_text keeper = {""};
+    if (jobs_are_pending(&retention->freeing))
+        return;
+    if (demand.reason && find_keeper(retention, demand, &keeper) &&
+        strcmp(keeper.text, retention->logged_keeper.text) != 0)
+        log_warning("%s wants %s purged, but it is held by %s", demand.reason, demand.file->label,
+                    keeper.text);
+    retention->logged_keeper = keeper;
+}
+
 static void apply_policy(struct retention *retention)
 {
-    struct keeper_text keeper = {""};
+    struct keeper_text keeper;
+    struct demand demand;
     bool was_short = retention->shortfall > 0;
     size_t count = 0;
-    const char *limit;
-    for (; (limit = exceeded_limit(retention)) && !find_keeper(retention, &keeper) &&
-           count < FILES_PER_TURN;
+    for (; count < FILES_PER_TURN && (demand = demand_for_deletion(retention)).reason &&
+           !find_keeper(retention, demand, &keeper);
          count++)
-        purge_oldest(retention, limit);
+        purge_oldest(retention, demand);
     if (count && was_short)
         pause_measuring(retention);
-    if (limit && !keeper.text[0]) {
+    if (count == FILES_PER_TURN) {
         timer_start(retention->next_turn, 0);
         return;
     }
-    if (limit && strcmp(keeper.text, retention->logged_keeper.text) != 0)
-        log_warning("%s wants %s purged, but it is held by %s", limit,
-                    store_oldest_file(retention->store)->label, keeper.text);
-    retention->logged_keeper = keeper;
-    timer_start(retention->timer, CHECK_EVERY_MS);
+    demand = demand_of_limits(retention);
+    if (demand.keeps_history && demand.reason && !find_keeper(retention, demand, &keeper))
+        free_local_copy(retention, demand);
+    warn_if_held(retention);
+    if (!evtimer_pending(retention->timer, NULL))
+        timer_start(retention->timer, CHECK_EVERY_MS);
 }
 
 static void on_next_turn(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
@@ -143,7 +316,7 @@ static void measure_free_space(void *arg)
 static void after_measuring(void *arg)
 {
     struct retention *retention = arg;
-    uint64_t wanted = retention->owner.policy(retention->owner.arg).min_free;
+    uint64_t wanted = policy_of(retention).min_free;
     retention->shortfall = wanted - MIN(wanted, retention->free_bytes);
     apply_policy(retention);
 }
@@ -153,8 +326,11 @@ static void on_tick(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
     struct retention *retention = arg;
     pins_expire(retention->pins);
     const struct timeline *current = store_current(retention->store);
-    if (!current || !retention->owner.policy(retention->owner.arg).min_free ||
-        jobs_are_pending(&retention->deletion) || steady_ms() < retention->measure_after_ms) {
+    /* Either of these ends by applying the policy, with the shortfall as it is then. */
+    if (jobs_are_pending(&retention->measuring) || jobs_are_pending(&retention->freeing))
+        return;
+    if (!current || !policy_of(retention).min_free || jobs_are_pending(&retention->deletion) ||
+        steady_ms() < retention->measure_after_ms) {
         retention->shortfall = 0;
         apply_policy(retention);
         return;
@@ -179,32 +355,50 @@ static void end_request(void *arg, const struct error *failure)
     free(request);
 }
 
-static bool may_purge_oldest(struct purge_request *request)
+static bool may_purge(struct purge_request *request, struct demand demand)
 {
-    const struct store *store = request->retention->store;
-    const struct binlog_file *oldest = store_oldest_file(store);
-    if (oldest == store_newest_file(store) || oldest->closed_at >= request->closed_before ||
-        log_position_compare(binlog_file_position(oldest, 0), request->first_kept) >= 0)
+    const struct retention *retention = request->retention;
+    const struct binlog_file *file = demand.file;
+    if (file == store_newest_file(retention->store) || file->closed_at >= request->closed_before ||
+        log_position_compare(binlog_file_position(file, 0), request->first_kept) >= 0)
         return false;
     struct keeper_text keeper;
-    if (!find_keeper(request->retention, &keeper))
+    if (!find_keeper(retention, demand, &keeper))
         return true;
+    uint64_t count = retention->purged_files - request->purged_before;
     return fail(&request->obstacle,
-                "the purge stopped after %zu file%s: %s is held by %s; purge again once it is free",
-                request->purged_files, request->purged_files == 1 ? "" : "s", oldest->name,
-                keeper.text);
+                "the purge stopped after %" PRIu64 " file%s: %s is held by %s; purge again once it "
+                "is free",
+                count, count == 1 ? "" : "s", file->name, keeper.text);
 }
 
 static void advance_request(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
 {
     struct purge_request *request = arg;
-    for (size_t count = 0; may_purge_oldest(request); count++, request->purged_files++) {
+    struct retention *retention = request->retention;
+    struct demand demand = demand_for_space(retention, NULL);
+    if (jobs_are_pending(&request->deletion))
+        return;
+    if (waits_for_reader(retention, demand.file) && request->reader_waits++ < READER_WAITS_MAX) {
+        timer_start(request->next_turn, READER_WAIT_MS);
+        return;
+    }
+    for (size_t count = 0; may_purge(request, demand = demand_for_space(retention, "on request"));
+         count++) {
+        if (demand.keeps_history) {
+            request->reader_waits = 0;
+            free_local_copy(retention, demand);
+            return;
+        }
         if (count == FILES_PER_TURN) {
             timer_start(request->next_turn, 0);
             return;
         }
-        purge_oldest(request->retention, "on request");
+        purge_oldest(retention, demand);
     }
+    /* The last file that was freed may still be on the disk. */
+    if (jobs_are_pending(&retention->freeing) && !was_read_back(retention, demand.file))
+        return;
     jobs_add(&request->deletion,
              store_await_purge(request->retention->store, end_request, request));
     if (!jobs_are_pending(&request->deletion))
@@ -215,12 +409,14 @@ static struct job *start_request(struct retention *retention, struct log_positio
                                  int64_t closed_before, done_fn *done, void *arg)
 {
     pins_expire(retention->pins);
+    retention->prove_again_at_ms = 0;
     struct purge_request *request = xmalloc(sizeof *request);
     *request = (struct purge_request){
         .retention = retention,
         .job = job_new(done, arg),
         .first_kept = first_kept,
         .closed_before = closed_before,
+        .purged_before = retention->purged_files,
         .next_turn = must_exist(evtimer_new(retention->loop, advance_request, request)),
     };
     LIST_INSERT_HEAD(&retention->requests, request, link);
@@ -272,6 +468,7 @@ void retention_free(struct retention *retention)
         end_request(request, &(struct error){.message = "the relay is stopping"});
     }
     jobs_cancel(&retention->deletion);
+    jobs_cancel(&retention->freeing);
     event_free(retention->timer);
     event_free(retention->next_turn);
     pins_free(retention->pins);
@@ -283,13 +480,34 @@ struct pins *retention_pins(struct retention *retention)
     return retention->pins;
 }
 
+bool retention_would_keep(const struct retention *retention, int64_t closed_at, struct error *err)
+{
+    struct retention_policy policy = policy_of(retention);
+    bool has_archive = retention->owner.archive != NULL;
+    uint64_t age_ms = age_ms_of(&(struct binlog_file){.closed_at = closed_at});
+    uint64_t max_age_ms = has_archive ? policy.archive_max_age_ms : policy.max_age_ms;
+    const char *limit = NULL;
+    if (max_age_ms && age_ms > max_age_ms)
+        limit = has_archive ? "archive.max_age" : "retention.max_age";
+    else if (!has_archive)
+        limit = demand_of_limits(retention).reason;
+    return !limit || age_ms < policy.min_age_ms ||
+           fail(err, "%s would delete it at once; raise that limit first", limit);
+}
+
+void retention_hold_for_import(struct retention *retention, bool is_held)
+{
+    retention->is_held_for_import = is_held;
+}
+
 struct retention_status retention_status(const struct retention *retention)
 {
-    const char *limit = exceeded_limit(retention);
-    struct retention_status status = {.due_to = limit ? limit : "",
+    struct demand demand = pressing_demand(retention);
+    struct retention_status status = {.oldest = demand_for_space(retention, NULL).file,
+                                      .due_to = demand.reason ? demand.reason : "",
                                       .purged_files = retention->purged_files,
                                       .purged_bytes = retention->purged_bytes};
-    if (store_oldest_file(retention->store))
-        find_keeper(retention, &status.held_by);
+    if (demand.file)
+        find_keeper(retention, demand, &status.held_by);
     return status;
 }

@@ -81,7 +81,7 @@ static void note_damage(struct scrub *scrub, struct binlog_file *file, uint64_t 
                                                             .pause_ms = FIRST_PAUSE_MS};
 }
 
-static void on_file_purged(void *arg, struct binlog_file *file)
+static void on_file_gone(void *arg, struct binlog_file *file)
 {
     struct scrub *scrub = arg;
     forget_damage(scrub, file);
@@ -186,10 +186,17 @@ static void finish_slice(void *arg, const struct scan_slice *slice)
     timer_start(scrub->timer, is_urgent ? 0 : MAX(bytes * 1000 / rate, 1));
 }
 
-/* The first finished file at or after the place, which is moved to it. */
+/* The first finished local file at or after the place, which is moved to it. */
 static struct binlog_file *file_at(const struct scrub *scrub, struct log_position *place)
 {
     struct binlog_file *file = store_file_from(scrub->store, *place);
+    if (file && file->archived) {
+        struct binlog_file *local = store_oldest_local_file(scrub->store);
+        if (log_position_compare(binlog_file_position(local, 0), *place) > 0)
+            file = local;
+    }
+    while (file && file->archived)
+        file = store_file_after(scrub->store, file);
     if (!file || file == store_newest_file(scrub->store)) {
         *place = (struct log_position){0};
         return NULL;
@@ -233,7 +240,7 @@ void scrub_suspect(struct scrub *scrub, const struct binlog_file *file)
         scrub->postponed = binlog_file_position(file, 0);
         return;
     }
-    if (scrub->suspect.timeline || file->is_purged || damage_of(scrub, file))
+    if (scrub->suspect.timeline || file->is_purged || file->archived || damage_of(scrub, file))
         return;
     scrub->suspect = binlog_file_position(file, 0);
     if (!scan_is_reading(scrub->scan))
@@ -268,10 +275,11 @@ struct scrub *scrub_new(struct event_base *loop, struct store *store, struct lan
                         struct scrub_owner owner)
 {
     struct scrub *scrub = xmalloc(sizeof *scrub);
-    *scrub = (struct scrub){.store = store,
-                            .owner = owner,
-                            .observer = {.file_purged = on_file_purged, .arg = scrub},
-                            .round = any_place(store)};
+    *scrub = (struct scrub){
+        .store = store,
+        .owner = owner,
+        .observer = {.file_purged = on_file_gone, .local_freed = on_file_gone, .arg = scrub},
+        .round = any_place(store)};
     scrub->scan = scan_new((struct scan_plan){
         .lane = lane, .unit = SCAN_EVENTS, .on_slice = finish_slice, .arg = scrub});
     scrub->timer = must_exist(evtimer_new(loop, on_tick, scrub));

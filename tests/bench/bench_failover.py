@@ -14,8 +14,8 @@ COMMITS = {1: 1000, 16: 3200}  # by the number of writers, at full size
 
 
 class RelayWitness:
-    def __init__(self, lab, primary):
-        self.relay = lab.relay(primary, WITNESS).wait_caught_up(primary)
+    def __init__(self, lab, primary, settings=None):
+        self.relay = lab.relay(primary, WITNESS | (settings or {})).wait_caught_up(primary)
 
     def start(self, primary):
         self.relay.sql("START REPLICA")
@@ -43,11 +43,11 @@ class ReplicaWitness:
         self.server.sql("STOP REPLICA")
 
 
-def witnessed_commits(bench, primary, witness, writers):
+def witnessed_commits(bench, primary, witness, writers, commits):
     witness.start(primary)
     wait_for_witnesses(primary)
     primary.sql(INSERT)  # returns once the witness has caught up
-    commits = bench.scaled(COMMITS[writers], least=50 * writers)
+    commits = bench.scaled(commits, least=50 * writers)
     unacknowledged = semi_sync_status(primary, "no_tx")
     rate = commits_per_second(primary, commits, writers)
     assert semi_sync_status(primary, "no_tx") == unacknowledged
@@ -61,9 +61,9 @@ def compare_witnesses(bench):
     primary.create_table()
     primary.enable_semi_sync()
     witnesses = RelayWitness(bench.lab, primary), ReplicaWitness(bench.lab, primary)
-    for writers in COMMITS:
-        figures = bench.medians(
-            lambda witness: witnessed_commits(bench, primary, witness, writers), *witnesses)
+    for writers, commits in COMMITS.items():
+        figures = bench.medians(lambda witness: witnessed_commits(
+            bench, primary, witness, writers, commits), *witnesses)
         bench.report(f"Semi-sync commits, {writers} writer{'s' * (writers > 1)}", "/s", *figures,
                      against="replica", higher_is_better=True, times=1)
 

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 
-from harness import Lab, cached_folder, installation
+from harness import HOST, PASSWORD, Lab, Missing, cached_folder, installation, run
 from harness.server import CREATE_TABLE
 
 TRANSACTION_BYTES = 333  # three million to a gigabyte
@@ -41,9 +41,12 @@ class BigLog:
     after_near_end = TAIL_TRANSACTIONS
 
     def __init__(self, flavour, size, transaction_bytes=TRANSACTION_BYTES, sources=1):
-        recipe = (size, transaction_bytes, sources)
+        self._load(flavour, (size, transaction_bytes, sources),
+                   lambda server: _Writer(server, sources).write(size, transaction_bytes))
+
+    def _load(self, flavour, recipe, fill):
         name = "-".join(map(str, ["binlog", flavour, installation(flavour).version, *recipe]))
-        self.folder = cached_folder(name, lambda folder: _write(folder, flavour, *recipe))
+        self.folder = cached_folder(name, lambda folder: _write(folder, flavour, recipe[0], fill))
         self.path = self.folder / "data" / FIRST_FILE
         facts = json.loads((self.folder / "facts.json").read_text())
         self.marks, self.near_end = facts["marks"], facts["marks"][-1]
@@ -55,6 +58,43 @@ class BigLog:
         for path in (self.folder / "data").iterdir():
             link_or_copy(path, server.data_dir / path.name)
         return start_with_tables(server)
+
+
+class SysbenchLog(BigLog):
+    """The same of sysbench's oltp_write_only, whose random digits compress as real rows do."""
+
+    def __init__(self, flavour, size):
+        self._load(flavour, (size, "sysbench"), lambda server: _fill_by_sysbench(server, size))
+
+
+def oltp_write_only(server, *arguments):
+    """The command line of sysbench, for one table in the database `app`."""
+    if not shutil.which("sysbench"):
+        raise Missing("install sysbench")
+    return ["sysbench", "oltp_write_only", f"--mysql-host={HOST}", f"--mysql-port={server.port}",
+            "--mysql-user=admin", f"--mysql-password={PASSWORD}", "--mysql-db=app",
+            "--table-size=100000", "--rand-type=uniform", "--threads=4", *arguments]
+
+
+def _fill_by_sysbench(server, size):
+    def commit(count):
+        run(oltp_write_only(server, "--time=0", f"--events={count}", "run"))
+        return server.gtid_position()
+
+    server.sql("CREATE DATABASE app")
+    run(oltp_write_only(server, "prepare"))
+    server.reset_binlogs()
+    server.sql("SET GLOBAL sync_binlog = 0")
+    marks, step = [], max(size // 100_000, 100)
+    while _log_size(server) < size:
+        marks.append(commit(step))
+    commit(TAIL_TRANSACTIONS)
+    return {"marks": marks, "transactions": len(marks) * step + TAIL_TRANSACTIONS,
+            "size": _log_size(server)}
+
+
+def _log_size(server):
+    return sum(row[1] for row in server.sql("SHOW BINARY LOGS"))
 
 
 def start_with_tables(server):
@@ -71,12 +111,12 @@ def link_or_copy(source, target):
     return shutil.copy(source, target)
 
 
-def _write(folder, flavour, size, transaction_bytes, sources):
+def _write(folder, flavour, size, fill):
     print(f"  writing {size / 1e6:.0f} MB of {flavour} binlog, which is then cached", flush=True)
     with Lab(flavour) as lab:
         server = lab.server("--server-id=1", "--innodb-flush-log-at-trx-commit=0",
                             "--innodb-buffer-pool-size=256M", in_memory=False)
-        facts = _Writer(server, sources).write(size, transaction_bytes)
+        facts = fill(server)
         server.rotate()
         server.stop()
         (folder / "data").mkdir()
@@ -94,9 +134,9 @@ class _Writer:
         self._unlogged(CREATE_PROCEDURE.format(choose_source=choose))
 
     def write(self, size, transaction_bytes):
-        before = self._log_size()
+        before = _log_size(self.server)
         self._commit(1, 0)
-        row_bytes = max(0, transaction_bytes - (self._log_size() - before))
+        row_bytes = max(0, transaction_bytes - (_log_size(self.server) - before))
         total = max(size // transaction_bytes, self.count + TAIL_TRANSACTIONS) - TAIL_TRANSACTIONS
         marks = []
         for mark in range(1, MARKS + 1):
@@ -105,7 +145,7 @@ class _Writer:
             if mark % 50 == 0:
                 self._unlogged("TRUNCATE app.bulk")  # keeps the table within the buffer pool
         self._commit(TAIL_TRANSACTIONS, row_bytes)
-        return {"marks": marks, "transactions": self.count, "size": self._log_size()}
+        return {"marks": marks, "transactions": self.count, "size": _log_size(self.server)}
 
     def _commit(self, count, row_bytes):
         if count > 0:
@@ -117,6 +157,3 @@ class _Writer:
     def _unlogged(self, statement):
         for step in ("SET sql_log_bin = 0", statement, "SET sql_log_bin = 1"):
             self.server.sql(step)
-
-    def _log_size(self):
-        return sum(row[1] for row in self.server.sql("SHOW BINARY LOGS"))

@@ -49,11 +49,10 @@ static bool run_show_retention(struct statement *statement, struct error *err)
     if (!expect_end(statement, err))
         return false;
     const struct admin_host *host = statement_host(statement);
-    const struct binlog_file *oldest = store_oldest_file(host->store);
     struct retention_status status = retention_status(host->retention);
     result_begin(statement, columns, ARRAY_LEN(columns));
-    result_text(statement, oldest ? oldest->name : NULL);
-    result_uint(statement, store_bytes_after(host->store, (struct log_position){0}));
+    result_text(statement, status.oldest ? status.oldest->name : NULL);
+    result_uint(statement, store_local_bytes(host->store));
     result_text(statement, status.due_to);
     result_text(statement, status.held_by.text);
     result_uint(statement, status.purged_files);

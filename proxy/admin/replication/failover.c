@@ -24,12 +24,18 @@ static bool accept_threads(struct statement *statement)
     return names_io || !names_sql;
 }
 
+static bool check_has_link(const struct statement *statement, struct error *err)
+{
+    return !statement_config(statement)->archive.read_only ||
+           fail(err, "this relay follows no primary, since archive.read_only is set");
+}
+
 static bool stop_replica(struct statement *statement, struct error *err)
 {
     if (!skip_connection_name(statement, err))
         return false;
     bool means_link = accept_threads(statement);
-    if (!expect_channel_and_end(statement, err))
+    if (!expect_channel_and_end(statement, err) || !check_has_link(statement, err))
         return false;
     if (means_link)
         upstream_stop(statement_host(statement)->upstream, statement_done,
@@ -43,7 +49,7 @@ static bool start_replica(struct statement *statement, struct error *err)
         return false;
     bool means_link = accept_threads(statement);
     bool force = accept_words(statement, "FORCE");
-    if (!expect_channel_and_end(statement, err))
+    if (!expect_channel_and_end(statement, err) || !check_has_link(statement, err))
         return false;
     if (means_link)
         upstream_resume(statement_host(statement)->upstream, force, statement_done,
@@ -194,7 +200,7 @@ static bool change_master(struct statement *statement, struct error *err)
         if (!read_option(statement, &change, err))
             return false;
     } while (accept_symbol(statement, ","));
-    return expect_channel_and_end(statement, err) &&
+    return expect_channel_and_end(statement, err) && check_has_link(statement, err) &&
            upstream_change_primary(statement_host(statement)->upstream, &change, statement_done,
                                    statement_defer(statement), err);
 }

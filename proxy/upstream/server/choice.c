@@ -38,32 +38,23 @@ static void read_address(struct reader *in, struct address *address)
     address->port = read_u16(in);
 }
 
-void choice_save(const struct choice *choice, struct state *state, done_fn *done, void *arg)
+static void encode(const struct choice *choice, struct buf *value)
 {
-    struct buf value = {0};
-    buf_put_u8(&value, choice->is_stopped);
-    put_address(&value, &choice->address);
-    put_address(&value, &choice->configured);
-    put_text(&value, choice->user);
-    put_text(&value, choice->password);
-    buf_put_u8(&value, choice->requires_tls);
+    buf_put_u8(value, choice->is_stopped);
+    put_address(value, &choice->address);
+    put_address(value, &choice->configured);
+    put_text(value, choice->user);
+    put_text(value, choice->password);
+    buf_put_u8(value, choice->requires_tls);
     if (choice->has_configured_account) {
-        buf_put_u8(&value, CHOICE_FORMAT);
-        buf_put(&value, &choice->configured_account, sizeof choice->configured_account);
+        buf_put_u8(value, CHOICE_FORMAT);
+        buf_put(value, &choice->configured_account, sizeof choice->configured_account);
     }
-
-    struct state_batch *batch = state_batch_new();
-    state_put(batch, CHOICE_KEY, value.data, value.len);
-    state_commit(state, batch, done, arg);
-    buf_free(&value);
 }
 
-bool choice_load(struct choice *choice, struct state *state, struct error *err)
+static bool decode(struct choice *choice, const struct buf *value)
 {
-    struct buf value = {0};
-    if (!state_get(state, CHOICE_KEY, &value))
-        return true;
-    struct reader in = reader_over(value.data, value.len);
+    struct reader in = reader_over(value->data, value->len);
     choice->is_stopped = read_u8(&in);
     read_address(&in, &choice->address);
     read_address(&in, &choice->configured);
@@ -76,8 +67,38 @@ bool choice_load(struct choice *choice, struct state *state, struct error *err)
         if (!in.failed)
             memcpy(&choice->configured_account, digest, sizeof choice->configured_account);
     }
+    return !in.failed;
+}
+
+void choice_save(const struct choice *choice, struct state *state, done_fn *done, void *arg)
+{
+    struct buf value = {0};
+    encode(choice, &value);
+    struct state_batch *batch = state_batch_new();
+    state_put(batch, CHOICE_KEY, value.data, value.len);
+    state_commit(state, batch, done, arg);
     buf_free(&value);
-    return !in.failed || fail(err, "the saved choice of primary is of another version of binrelay");
+}
+
+bool choice_load(struct choice *choice, struct state *state, struct error *err)
+{
+    struct buf value = {0};
+    bool ok = !state_get(state, CHOICE_KEY, &value) || decode(choice, &value) ||
+              fail(err, "the saved choice of primary is of another version of binrelay");
+    buf_free(&value);
+    return ok;
+}
+
+void choice_strip_account(struct buf *record)
+{
+    struct choice whole = {0};
+    decode(&whole, record);
+    struct choice stripped = whole;
+    stripped.user = stripped.password = NULL;
+    stripped.has_configured_account = false;
+    record->len = 0;
+    encode(&stripped, record);
+    choice_free(&whole);
 }
 
 bool choice_peek(struct choice *choice, const struct config *config, struct error *err)

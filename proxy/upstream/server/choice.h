@@ -39,6 +39,8 @@ MUST_CHECK bool choice_load(struct choice *choice, struct state *state, struct e
 /* For a tool, also beside a running relay. A data folder without state holds no choice. */
 MUST_CHECK bool choice_peek(struct choice *choice, const struct config *config, struct error *err);
 void choice_save(const struct choice *choice, struct state *state, done_fn *done, void *arg);
+/* Rewrites a saved choice without its user and password, for a place that is not secret. */
+void choice_strip_account(struct buf *record);
 void choice_free(struct choice *choice);
 
 void choice_change(struct choice *choice, const struct primary_config *config,

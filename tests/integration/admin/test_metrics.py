@@ -209,6 +209,8 @@ def test_each_alert_fires_on_trouble_and_only_then(promtool, tmp_path):
         'diff_first_timestamp_seconds{target="new"': (one, "-700000+0x30"),
         "diff_last_mismatch": (zero, one), "damaged_files": (zero, one),
         "promotion_unfinished": (zero, one), "peer_reachable": (one, zero),
+        "archive_failing": (zero, one), "archive_behind_seconds": (one, "0+60x30"),
+        "archive_damaged_reads_total": (zero, "0+1x30"),
     }
     series = {"up": (one, zero), **{f"binrelay_{name}": pair for name, pair in series.items()}}
     inputs = [{"series": f'{name}{"," if "{" in name else "{"}job="binrelay",instance="{which}"}}',

@@ -59,3 +59,12 @@ def npm_packages(*specs):
                 "--no-fund", *specs], folder)
 
     return cached_folder("npm-" + "+".join(specs), fill) / "node_modules"
+
+
+def conda_program(spec, name):
+    """Install a package of conda-forge, as "name=version". Returns the path of that program."""
+    def fill(folder):
+        _fetch(["micromamba", "create", "--quiet", "--yes", "--prefix", str(folder / "prefix"),
+                "--override-channels", "--channel", "conda-forge", spec], folder)
+
+    return cached_folder("conda-" + spec, fill) / "prefix/bin" / name

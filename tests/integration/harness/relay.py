@@ -78,10 +78,14 @@ class Relay(Daemon, SqlEndpoint):
             else:
                 section[key] = copy.deepcopy(value)
         plain = json.loads(json.dumps(self.config, default=str))  # paths become text
-        self.config_path.write_text(yaml.safe_dump(plain, sort_keys=False))
+        self.config_path.write_text(yaml.safe_dump(plain, sort_keys=False, width=10_000))
         self.config_path.chmod(0o600)
         self.data_dir = self.folder / plain.get("data_dir", "data")
         self.admin_socket = self.data_dir / "admin.sock"
+
+    def full_environment(self):
+        sanitizer = SANITIZER_ENVIRONMENT if binrelay_path().name.endswith("-san") else {}
+        return {**os.environ, **sanitizer, **self.environment}
 
     # Life cycle
 
@@ -89,10 +93,8 @@ class Relay(Daemon, SqlEndpoint):
         """Start, and wait until it listens. The primary need not be reached by then."""
         assert self.process is None, "the last run was not ended by stop, kill or wait_for_exit"
         self._run_began = self.log_mark()
-        program = binrelay_path()
-        sanitizer = SANITIZER_ENVIRONMENT if program.name.endswith("-san") else {}
-        self.process = spawn([*self.wrapper, program, "--config", self.config_path], self.log_path,
-                             env={**os.environ, **sanitizer, **self.environment})
+        self.process = spawn([*self.wrapper, binrelay_path(), "--config", self.config_path],
+                             self.log_path, env=self.full_environment())
         if wait:
             self.wait_for_log("listening on")
         return self

@@ -26,7 +26,7 @@ def time_of(number):
     return time.strftime("%Y-%m-%d %H:%M:%S")
 
 
-def _content(number):
+def content_of(number):
     content = bytearray(MAGIC)
 
     def event(kind, body):
@@ -45,13 +45,13 @@ def _content(number):
     return content
 
 
-def relay_with_files(lab, count, settings=None, timeout=120):
+def relay_with_files(lab, count, settings=None, timeout=120, first=1):
     """A running relay with no primary, which has adopted and indexed that many MariaDB files."""
     relay = lab.relay(lab.port(), {"scrub.rate": 0, **(settings or {})}, start=False)
     folder = relay.binlog_folder(1)
     folder.mkdir(parents=True)
-    for number in range(1, count + 1):
-        (folder / name_of(number)).write_bytes(_content(number))
+    for number in range(first, first + count):
+        (folder / name_of(number)).write_bytes(content_of(number))
     relay.start()
     wait_until(lambda: relay.row("SHOW INDEX STATUS")["State"] == "ready", "the index", timeout)
     return relay

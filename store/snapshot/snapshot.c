@@ -1,5 +1,5 @@
 /* Loads a data folder's catalogue for a tool. */
-#include "store/snapshot.h"
+#include "store/snapshot/snapshot.h"
 
 #include "common/mem.h"
 #include "store/state/lmdb_env.h"
