@@ -17,7 +17,7 @@ OTHER_DEBIAN = $(if $(shell grep -s '^13' /etc/debian_version),12,13)
 OTHER_HOME = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/binrelay/debian-$(OTHER_DEBIAN)
 
 # A folder may include only those to its right.
-LAYERS := proxy diff index store config binlog common
+LAYERS := proxy diff changes index store config binlog common
 LIBRARIES := libevent_core libevent_extra libmariadb lmdb yaml-0.1 openssl libdeflate zlib jansson \
 	libzstd libcurl expat
 files = $(sort $(shell find $(wildcard $1) -name '$2'))

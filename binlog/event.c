@@ -63,6 +63,7 @@ static void read_mysql_gtid(struct reader *body, struct txn_opening *opening)
         read_bytes(body, LOGICAL_CLOCK_SIZE);
     if (body->left && (read_uint(body, COMMIT_TIME_SIZE) & MYSQL_HAS_ORIGINAL_TIME))
         read_bytes(body, COMMIT_TIME_SIZE);
+    opening->length_width = (uint32_t)body->left;
     if (body->left)
         opening->length = read_lenenc(body);
 }
@@ -86,6 +87,7 @@ static void read_tagged_gtid(struct reader *body, struct txn_opening *opening)
             body->failed |= !gtid_read_tag(body, &opening->gtid);
             break;
         case FIELD_LENGTH:
+            opening->length_width = (uint32_t)body->left;
             opening->length = read_varint(body);
             return;
         default:
@@ -110,11 +112,44 @@ bool event_read_gtid(const struct binlog_event *event, struct txn_opening *openi
         read_tagged_gtid(&body, opening);
     else
         read_mysql_gtid(&body, opening);
+    opening->length_width -= (uint32_t)body.left; /* it was what the body had left before */
+    opening->length_at = (uint32_t)(body.at - event->bytes) - opening->length_width;
     if (body.failed || (opening->length && opening->length < event->size))
         return fail(err, "the GTID event is malformed");
     uint64_t number = opening->gtid.number;
     return opening->is_anonymous || (number >= 1 && number < INT64_MAX) ||
            fail(err, "the GTID event's number is out of range");
+}
+
+void event_shorten_txn(uint8_t *bytes, const struct txn_opening *opening, uint64_t length)
+{
+    uint8_t *at = bytes + opening->length_at;
+    size_t width = opening->length ? opening->length_width : 0;
+    bool is_varint = event_type(bytes) == EVENT_TAGGED_GTID && width <= sizeof length;
+    if (is_varint && width)
+        length = length << width | ((1U << (width - 1)) - 1);
+    /* A longer form has a first byte that only says how long it is. */
+    for (size_t i = !is_varint && width > 1; i < width; i++, length >>= 8)
+        at[i] = (uint8_t)length;
+}
+
+uint32_t event_read_gtid_thread(const struct binlog_event *event)
+{
+    if (event_type(event->bytes) != EVENT_MARIADB_GTID)
+        return 0;
+    struct reader body = event_body(event);
+    read_bytes(&body, sizeof(uint64_t) + sizeof(uint32_t));
+    uint8_t flags = read_u8(&body);
+    read_bytes(&body, flags & MARIADB_GTID_HAS_COMMIT_ID ? sizeof(uint64_t) : 0);
+    if (flags & (MARIADB_GTID_XA_START | MARIADB_GTID_XA_END)) {
+        read_u32(&body); /* the format of the XA id, and then the sizes of its two parts */
+        size_t size = read_u8(&body);
+        read_bytes(&body, size + read_u8(&body));
+    }
+    uint8_t extra = read_u8(&body);
+    read_bytes(&body, extra & MARIADB_EXTRA_ENGINES ? 1 : 0);
+    read_bytes(&body, extra & MARIADB_EXTRA_ALTER_ENDS ? sizeof(uint64_t) : 0);
+    return extra & MARIADB_EXTRA_THREAD ? read_u32(&body) : 0;
 }
 
 bool event_read_query(const struct binlog_event *event, struct reader *text)

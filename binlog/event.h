@@ -10,6 +10,8 @@
 
 #define EVENT_HEADER_SIZE 19
 #define EVENT_CHECKSUM_SIZE 4
+/* The number that opens a TABLE_MAP event, and by which row events refer to it. */
+#define TABLE_ID_SIZE 6
 /* The servers' largest packet, and the allowance that they make for an event's header. */
 #define EVENT_SIZE_MAX (GIB + MIB)
 /* An event up to this size is in memory whole. Of a larger one, at least this much is. */
@@ -96,6 +98,17 @@ struct binlog_event {
     bool has_checksum;
 };
 
+static inline bool event_is_query(uint8_t type)
+{
+    return type == EVENT_QUERY || type == EVENT_QUERY_COMPRESSED ||
+           type == EVENT_EXECUTE_LOAD_QUERY;
+}
+
+static inline bool event_may_name_tables(uint8_t type)
+{
+    return type == EVENT_TABLE_MAP || type == EVENT_TRANSACTION_PAYLOAD || event_is_query(type);
+}
+
 static inline uint32_t event_time(const uint8_t *header)
 {
     return load_u32(header + EVENT_TIME_AT);
@@ -156,12 +169,17 @@ void event_set_checksum(uint8_t *bytes, size_t size);
 struct txn_opening {
     struct gtid gtid;
     bool is_anonymous;
-    bool is_standalone; /* MariaDB: one statement, with no COMMIT */
-    bool is_ddl;        /* MariaDB */
-    uint64_t length;    /* of the whole transaction, this event included; 0 before MySQL 8.0.2 */
+    bool is_standalone;               /* MariaDB: one statement, with no COMMIT */
+    bool is_ddl;                      /* MariaDB */
+    uint32_t length_at, length_width; /* where the event has that length */
+    uint64_t length; /* of the whole transaction, this event included; 0 before MySQL 8.0.2 */
 };
 MUST_CHECK bool event_read_gtid(const struct binlog_event *event, struct txn_opening *opening,
                                 struct error *err);
+/* Makes a GTID event state a shorter length, in the same bytes. The checksum is then wrong. */
+void event_shorten_txn(uint8_t *bytes, const struct txn_opening *opening, uint64_t length);
+/* The id of the connection that has made the transaction, which MariaDB logs from 11.5 on; or 0. */
+uint32_t event_read_gtid_thread(const struct binlog_event *event);
 /*
  * Whether a GTID event is of the same source as an earlier one, and `distance` numbers after it.
  * It reads 44 bytes of each, and may say no when it cannot tell cheaply.

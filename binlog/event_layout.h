@@ -1,7 +1,6 @@
 /* Sizes and flags inside event bodies, which only the decoders in this folder may use. */
 #pragma once
 
-#define TABLE_ID_SIZE 6
 #define SERVER_VERSION_SIZE 50
 
 enum mariadb_gtid_flag {
@@ -9,6 +8,13 @@ enum mariadb_gtid_flag {
     MARIADB_GTID_HAS_COMMIT_ID = 0x02,
     MARIADB_GTID_DDL = 0x20,
     MARIADB_GTID_XA_START = 0x40,
+    MARIADB_GTID_XA_END = 0x80,
+};
+
+enum mariadb_gtid_extra {
+    MARIADB_EXTRA_ENGINES = 0x01,
+    MARIADB_EXTRA_ALTER_ENDS = 0x0c,
+    MARIADB_EXTRA_THREAD = 0x10,
 };
 
 /* The codes of a QUERY event's status variables. */

@@ -69,6 +69,17 @@ void buf_put_lenenc_bytes(struct buf *buf, const void *bytes, size_t size)
     buf_put(buf, bytes, size);
 }
 
+void buf_put_hex(struct buf *buf, const void *bytes, size_t size)
+{
+    static const char digits[] = "0123456789ABCDEF";
+    uint8_t *to = buf_reserve(buf, 2 * size);
+    for (size_t i = 0; i < size; i++) {
+        to[2 * i] = (uint8_t)digits[((const uint8_t *)bytes)[i] >> 4];
+        to[2 * i + 1] = (uint8_t)digits[((const uint8_t *)bytes)[i] & 15];
+    }
+    buf->len += 2 * size;
+}
+
 void buf_put_text(struct buf *buf, const char *text)
 {
     buf_put(buf, text, strlen(text));

@@ -24,6 +24,8 @@ void buf_put_uint(struct buf *buf, uint64_t value, size_t width);
 /* The client protocol's length-encoded integer, and bytes with one in front. */
 void buf_put_lenenc(struct buf *buf, uint64_t value);
 void buf_put_lenenc_bytes(struct buf *buf, const void *bytes, size_t size);
+/* Two hex digits, in capitals, for each byte. */
+void buf_put_hex(struct buf *buf, const void *bytes, size_t size);
 /* Text without its NUL. */
 void buf_put_text(struct buf *buf, const char *text);
 void buf_printf(struct buf *buf, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -11,7 +11,10 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/queue.h>
+#include <sys/resource.h>
 #include <unistd.h>
+
+#define BULK_NICENESS 10
 
 struct lane_job {
     struct job job;
@@ -178,4 +181,10 @@ void lane_free(struct lane *lane)
     pthread_cond_destroy(&lane->work_waiting);
     pthread_mutex_destroy(&lane->lock);
     free(lane);
+}
+
+/* On Linux this concerns only the calling thread. */
+void lane_lower_priority(void)
+{
+    setpriority(PRIO_PROCESS, (id_t)gettid(), BULK_NICENESS);
 }

@@ -16,6 +16,8 @@ typedef void lane_fn(void *arg);
 MUST_CHECK struct lane *lane_new(struct event_base *loop, const char *name, unsigned threads,
                                  struct error *err);
 struct event_base *lane_loop(const struct lane *lane);
+/* For a job of bulk work: its thread gives way to the others from now on. */
+void lane_lower_priority(void);
 /* `done` may be NULL. */
 struct job *lane_submit(struct lane *lane, lane_fn *run, lane_fn *done, void *arg);
 

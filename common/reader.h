@@ -45,6 +45,16 @@ static inline uint64_t read_uint(struct reader *reader, size_t width)
     return value;
 }
 
+/* The same with the highest byte first. */
+static inline uint64_t read_big_endian(struct reader *reader, size_t width)
+{
+    const uint8_t *bytes = read_bytes(reader, width);
+    uint64_t value = 0;
+    for (size_t i = 0; bytes && i < width; i++)
+        value = value << 8 | bytes[i];
+    return value;
+}
+
 static inline uint8_t read_u8(struct reader *reader)
 {
     return (uint8_t)read_uint(reader, 1);

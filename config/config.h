@@ -172,6 +172,7 @@ void config_reconcile(struct config *fresh, const struct config *running, struct
 
 /* "90s", "1h30m", "7d" and "64KiB", "10GB", as the file and the statements take and show them. */
 MUST_CHECK bool duration_parse(const char *text, uint64_t *ms, struct error *err);
+MUST_CHECK bool table_pattern_check(const char *text, struct error *err);
 MUST_CHECK bool size_parse(const char *text, uint64_t *bytes, struct error *err);
 struct unit_text {
     char text[32];

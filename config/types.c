@@ -159,13 +159,17 @@ void show_text(UNUSED const struct option_def *option, const void *value, struct
     buf_put_text(out, text ? text : "");
 }
 
+bool table_pattern_check(const char *text, struct error *err)
+{
+    const char *dot = strchr(text, '.');
+    return (dot && dot != text && dot[1]) ||
+           fail(err, "'%.60s' names no table: write db.table or db.*", text);
+}
+
 static bool parse_table(const struct loader *loader, const struct option_def *option,
                         const char *text, void *value, struct error *err)
 {
-    const char *dot = strchr(text, '.');
-    if (!dot || dot == text || !dot[1])
-        return fail(err, "'%.60s' names no table: write db.table or db.*", text);
-    return parse_text(loader, option, text, value, err);
+    return table_pattern_check(text, err) && parse_text(loader, option, text, value, err);
 }
 
 static bool parse_diff_option(const struct loader *loader, const struct option_def *option,

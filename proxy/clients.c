@@ -225,6 +225,13 @@ static void set_semi_sync(void *arg, bool is_on)
     upstream_set_semi_sync(relay->upstream, is_on);
 }
 
+static bool get_catalogue_login(void *arg, struct sql_login *login, struct tls_options *tls)
+{
+    const struct relay *relay = arg;
+    *login = upstream_reader_login(relay->upstream, tls);
+    return !relay->config->archive.read_only;
+}
+
 static struct admin_host admin_host_of(struct relay *relay)
 {
     return (struct admin_host){
@@ -241,6 +248,10 @@ static struct admin_host admin_host_of(struct relay *relay)
         .failover = relay->failover,
         .streams = relay->streams,
         .retention = relay->retention,
+        .login_lane = relay->lanes.login,
+        .data_dir = relay->data_dir,
+        .table_index = relay->table_index,
+        .get_catalogue_login = get_catalogue_login,
         .importer = relay->importer,
         .archive = relay->archive,
         .refetcher = relay->refetcher,
@@ -283,5 +294,6 @@ void clients_free(struct clients *clients)
     listener_free(clients->relay->listener);
     clients->relay->listener = NULL;
     lane_free(clients->admin.compute_lane);
+    lane_free(clients->admin.search_lane);
     free(clients);
 }

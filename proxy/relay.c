@@ -5,6 +5,7 @@
 #include "common/mem.h"
 #include "config/config.h"
 #include "index/sparse/sparse.h"
+#include "index/tables/table_index.h"
 #include "proxy/clients.h"
 #include "proxy/diff_host.h"
 #include "proxy/failover/failover.h"
@@ -66,9 +67,12 @@ static bool open_data(struct relay *relay, struct error *err)
     bool ok = folder_claim(config->data_dir, &relay->folder_lock, relay->uuid, err) &&
               (relay->state = state_open(relay->loop, state, err)) &&
               open_store(relay, binlog, err);
-    if (ok)
+    relay->data_dir = xstrdup(config->data_dir);
+    if (ok) {
         relay->index =
             sparse_open(relay->loop, index, relay->store, &relay->lanes, config->index.span);
+        relay->table_index = table_index_open(index, relay->store, relay->lanes.background);
+    }
     free(index);
     free(binlog);
     free(state);
@@ -262,6 +266,7 @@ static void close_data(struct relay *relay)
     archive_stop(relay->archive, relay->is_restarting ? 0 : ARCHIVE_STOP_MS);
     if (relay->lanes.read)
         lane_drain(relay->lanes.read); /* abandoned reads still hold files */
+    table_index_close(relay->table_index);
     sparse_close(relay->index);
     gaps_free(relay->gaps);
     store_close(relay->store);
@@ -302,6 +307,7 @@ void relay_free(struct relay *relay)
     if (relay->folder_lock >= 0)
         close(relay->folder_lock);
     config_free(relay->config);
+    free(relay->data_dir);
     free(relay);
 }
 

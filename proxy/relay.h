@@ -20,10 +20,12 @@ struct relay {
     bool last_reload_failed;
     struct histogram turn_time; /* CPU time of each turn of the loop */
 
+    char *data_dir; /* a copy that outlasts reloads */
     struct state *state;
     struct store *store;
     struct archive *archive; /* or NULL */
     struct sparse *index;
+    struct table_index *table_index;
     struct gaps *gaps;
     struct upstream *upstream;
     struct failover *failover;

@@ -91,6 +91,13 @@ void store_observe(struct store *store, struct store_observer *observer);
 void store_unobserve(struct store *store, struct store_observer *observer);
 
 /*
+ * Gets each event that may name a table, before it is written. It may yet be rolled back, and a
+ * large one is only its first piece. There is at most one, since this runs so often; NULL ends it.
+ */
+typedef void table_listener(void *arg, const struct binlog_event *event, uint64_t txn_start);
+void store_listen_for_tables(struct store *store, table_listener *listener, void *arg);
+
+/*
  * Writing. A `done` is called on the loop, later. From a store_begin_* call until its job has
  * finished, cancelled or not, the store is busy, and the writer calls only store_sync.
  */

@@ -56,6 +56,8 @@ static bool take_event(struct store *store, struct reader *run, bool is_checked,
         return fail(err, "the event belongs at another offset");
     if (!txn_track(&store->tracker, &event, err))
         return false;
+    if (event_may_name_tables(event_type(event.bytes)) && store->on_tables)
+        store->on_tables(store->on_tables_arg, &event, store->tracker.txn.start);
 
     if (!is_whole) {
         store->large_event = (struct event_checker){.left = event.size};
@@ -134,6 +136,12 @@ bool store_append(struct store *store, const uint8_t *bytes, size_t size, struct
         return true;
     store_rollback(store);
     return false;
+}
+
+void store_listen_for_tables(struct store *store, table_listener *listener, void *arg)
+{
+    store->on_tables = listener;
+    store->on_tables_arg = arg;
 }
 
 uint64_t store_received(const struct store *store)

@@ -28,6 +28,8 @@ struct store {
     struct store_stats stats;
     struct log_position local_from; /* the oldest local file, when it was last looked for */
     TAILQ_HEAD(, store_observer) observers;
+    table_listener *on_tables;
+    void *on_tables_arg;
 
     /* The newest file. */
     struct binlog_file *file;

@@ -11,6 +11,7 @@ import time
 
 from harness import FLAVOURS, ROOT, Lab, Missing, binrelay_path, gtids_of, read_binlog
 from support.archived import FolderArchive, flush
+from support.changes import apply_script
 from support.diffing import REPAIR_AS_ADMIN
 from support.failover_steps import WITNESS
 from support.promotions import PROMOTER, prepare
@@ -46,8 +47,8 @@ class Demo:
 
     def steps(self):
         return [self.start_primary, self.start_relay, self.start_replicas, self.write_rows,
-                self.compare_files, self.ask_the_relay, self.find_drift, self.fail_over,
-                self.lose_the_disk]
+                self.compare_files, self.ask_the_relay, self.undo_a_mistake, self.find_drift,
+                self.fail_over, self.lose_the_disk]
 
     def start_primary(self):
         """Start a private primary"""
@@ -95,6 +96,20 @@ class Demo:
         last_gtid = gtids_of(read_binlog(self.primary.binlog_dir / "bin.000001"))[-1]
         show("relay", self.relay, f"LOCATE GTID '{last_gtid}'", "File", "Position", "Time")
 
+    def undo_a_mistake(self):
+        """Delete the wrong rows, find that transaction, and undo it"""
+        earlier = self.primary.checksums()
+        show("primary", self.primary, "DELETE FROM shop.orders WHERE quantity < 10")
+        self.relay.wait_caught_up(self.primary)
+        mistake, = show("relay", self.relay, "SHOW TRANSACTIONS SINCE '20m' WHERE Deleted > 1",
+                        "Gtid", "Time", "Tables", "Deleted", "Statement")
+        show("relay", self.relay, f"SHOW CHANGES IN '{mistake['Gtid']}'", "Type", "Before")
+        apply_script(self.primary, self.command("undo", mistake["Gtid"]))
+        say("The primary's client has run that script.")
+        assert self.primary.checksums() == earlier
+        self.replica.assert_same_data(self.primary)
+        show("replica", self.replica, "SELECT * FROM shop.orders")
+
     def find_drift(self):
         """Change a row on the replica alone, and let a diff find and repair it"""
         self.replica.sql("SET sql_log_bin = 0")
@@ -109,6 +124,7 @@ class Demo:
         result = self.relay.command(name, *arguments)
         say(textwrap.indent(result.stdout + result.stderr, "    "))
         assert result.returncode == expected_status
+        return result.stdout
 
     def fail_over(self):
         """Kill the primary and promote the standby; the replica is not touched"""

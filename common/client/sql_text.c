@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define IS_SPECIAL(byte) (((byte) < ' ') | ((byte) > '~') | ((byte) == '\\') | ((byte) == '\''))
+
 static void put_quoted(struct buf *sql, char quote, const char *text)
 {
     buf_put(sql, &quote, 1);
@@ -44,9 +46,51 @@ void sql_put_string(struct buf *sql, const char *text)
 void sql_put_hex(struct buf *sql, const void *bytes, size_t size)
 {
     buf_put_text(sql, "X'");
-    for (size_t i = 0; i < size; i++)
-        buf_printf(sql, "%02X", ((const uint8_t *)bytes)[i]);
+    buf_put_hex(sql, bytes, size);
     buf_put_text(sql, "'");
+}
+
+/* Without an early exit the compiler checks many bytes at once. */
+static bool is_printable(const uint8_t *bytes, size_t size)
+{
+    enum { RUN = 16 };
+    uint8_t others = 0;
+    size_t at = 0;
+    for (; at + RUN <= size; at += RUN) {
+        for (size_t i = 0; i < RUN; i++)
+            others |= IS_SPECIAL(bytes[at + i]);
+    }
+    for (; at < size; at++)
+        others |= IS_SPECIAL(bytes[at]);
+    return size > 0 && !others;
+}
+
+static void put_as_it_is(struct buf *sql, const void *bytes, size_t size)
+{
+    buf_put_u8(sql, '\'');
+    buf_put(sql, bytes, size);
+    buf_put_u8(sql, '\'');
+}
+
+void sql_put_bytes(struct buf *sql, const void *bytes, size_t size)
+{
+    (is_printable(bytes, size) ? put_as_it_is : sql_put_hex)(sql, bytes, size);
+}
+
+static bool extends_ascii(const char *charset)
+{
+    return strncmp(charset, "utf8", 4) == 0 || strncmp(charset, "latin", 5) == 0 ||
+           strcmp(charset, "ascii") == 0;
+}
+
+void sql_put_text(struct buf *sql, const char *charset, const void *bytes, size_t size)
+{
+    if (extends_ascii(charset) && is_printable(bytes, size)) {
+        put_as_it_is(sql, bytes, size);
+        return;
+    }
+    buf_printf(sql, "_%s ", charset);
+    sql_put_hex(sql, bytes, size);
 }
 
 bool sql_parse_uint(const char *value, uint64_t *number)

@@ -2,6 +2,7 @@
 #include "diff/compare/plan.h"
 
 #include "common/mem.h"
+#include "common/pattern.h"
 #include "diff/compare/coverage.h"
 #include "diff/servers/chunk.h"
 
@@ -50,7 +51,7 @@ static void note_unselected(struct diff_plan *plan, const char *database, const 
     bool is_matched = false, is_selected = false;
     for (size_t i = 0; i < MAX(patterns->count, 1); i++) {
         const char *pattern = patterns->count ? patterns->items[i] : "*";
-        is_matched |= diff_pattern_matches(pattern, full_name);
+        is_matched |= pattern_matches(pattern, full_name);
         is_selected |= diff_pattern_selects(pattern, database, name);
     }
     free(full_name);

@@ -2,6 +2,7 @@
 #include "diff/record/options.h"
 
 #include "common/mem.h"
+#include "common/pattern.h"
 
 #include <string.h>
 
@@ -32,31 +33,10 @@ bool diff_options_decode(struct diff_options *options, struct reader *in, struct
     return true;
 }
 
-bool diff_pattern_matches(const char *pattern, const char *text)
-{
-    const char *after_star = NULL, *star_took_until = NULL;
-    while (*text) {
-        const char *plain = pattern + (*pattern == '\\' && pattern[1]);
-        if (*pattern == '*') {
-            after_star = ++pattern;
-            star_took_until = text;
-        } else if (*plain == *text) {
-            pattern = plain + 1;
-            text++;
-        } else if (after_star) {
-            pattern = after_star;
-            text = ++star_took_until;
-        } else {
-            return false;
-        }
-    }
-    return pattern[strspn(pattern, "*")] == '\0';
-}
-
 static bool any_matches(const struct texts *patterns, const char *text)
 {
     for (size_t i = 0; i < patterns->count; i++) {
-        if (diff_pattern_matches(patterns->items[i], text))
+        if (pattern_matches(patterns->items[i], text))
             return true;
     }
     return false;
@@ -72,7 +52,7 @@ bool diff_pattern_selects(const char *pattern, const char *database, const char 
             return false;
     }
     char *name = xasprintf("%s.%s", database, table);
-    bool matches = diff_pattern_matches(pattern, name);
+    bool matches = pattern_matches(pattern, name);
     free(name);
     return matches;
 }

@@ -10,7 +10,6 @@ void diff_options_encode(const struct diff_options *options, struct buf *out);
 MUST_CHECK bool diff_options_decode(struct diff_options *options, struct reader *in,
                                     struct error *err);
 
-bool diff_pattern_matches(const char *pattern, const char *text);
 /* A system schema is selected only by a pattern that begins with its name. */
 bool diff_pattern_selects(const char *pattern, const char *database, const char *table);
 bool diff_includes_table(const struct diff_options *options, const char *database,

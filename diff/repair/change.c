@@ -201,7 +201,7 @@ void put_field_is(struct buf *sql, const struct shape_column *column, struct sli
     const char *as_sent = column->kind == COLUMN_QUOTED ? "CONCAT" : "";
     if (field.size <= SPELLED_OUT_MAX) {
         buf_printf(sql, "CAST(%s(%s) AS BINARY) = ", as_sent, column->selected);
-        put_bytes(sql, field);
+        sql_put_bytes(sql, field.bytes, field.size);
         return;
     }
     uint8_t digest[SHA256_DIGEST_LENGTH];

@@ -1,6 +1,7 @@
 /* Writes the guarded statements of a repair script, for tables with a key and without one. */
 #include "diff/repair/script_sql.h"
 
+#include "changes/catalogue_link.h"
 #include "common/mem.h"
 #include "diff/sql/literal.h"
 #include "diff/sql/query.h"
@@ -315,7 +316,7 @@ static void add_insert_check(struct script_sql *script, const char *quiet_positi
     buf_put_text(&sql, "SET " MAY_INSERT " = @binrelay_insert_anyway IS TRUE");
     if (quiet_position) {
         buf_printf(&sql, " OR CAST((%s) AS BINARY) = ", table->link->dialect->applied);
-        put_bytes(&sql, (struct slice){(const uint8_t *)quiet_position, strlen(quiet_position)});
+        sql_put_bytes(&sql, quiet_position, strlen(quiet_position));
     }
     if (table->source_logs_rows) {
         buf_printf(&sql,
@@ -344,7 +345,7 @@ static void add_table_check(struct script_sql *script)
         buf_put_text(&sql, " WHEN @binrelay_fire_triggers THEN NULL WHEN ");
         put_triggers(&sql, table->record);
         buf_printf(&sql, " & %u THEN 'a trigger would fire' WHEN NOT ", script->writes);
-        put_sees_triggers(&sql, table->record);
+        catalogue_put_sees_triggers(&sql, table->record->database, table->record->name);
         buf_put_text(&sql, " THEN 'this account needs the TRIGGER privilege to see its triggers'");
     }
     buf_put_text(&sql, " END");

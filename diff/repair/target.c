@@ -1,6 +1,7 @@
 /* Asks both servers what a repair of one table depends on: columns, triggers and settings. */
 #include "diff/repair/target.h"
 
+#include "changes/catalogue_link.h"
 #include "common/mem.h"
 
 /* Expressions on the catalogue. */
@@ -38,24 +39,6 @@ void put_triggers(struct buf *sql, const struct diff_table *table)
     buf_put_text(sql, ")");
 }
 
-#define OWN_TRIGGER_GRANT                                                          \
-    "PRIVILEGE_TYPE = 'TRIGGER' AND CAST(REPLACE(GRANTEE, '''', '') AS BINARY) = " \
-    "CAST(CURRENT_USER() AS BINARY)"
-
-/* The catalogue hides triggers from an account without that privilege. It shows no role's grants.
- */
-void put_sees_triggers(struct buf *sql, const struct diff_table *table)
-{
-    buf_put_text(sql, "(EXISTS (SELECT 1 FROM information_schema.USER_PRIVILEGES "
-                      "WHERE " OWN_TRIGGER_GRANT ") OR EXISTS (SELECT 1 FROM "
-                      "information_schema.SCHEMA_PRIVILEGES WHERE " OWN_TRIGGER_GRANT " AND ");
-    sql_put_hex(sql, table->database, strlen(table->database));
-    buf_put_text(sql, " LIKE CAST(TABLE_SCHEMA AS BINARY)) OR EXISTS ");
-    put_catalogue_query(sql, table, "1 FROM information_schema.TABLE_PRIVILEGES", "TABLE_SCHEMA",
-                        "TABLE_NAME");
-    buf_put_text(sql, " AND " OWN_TRIGGER_GRANT "))");
-}
-
 void put_has_cascade(struct buf *sql, const struct diff_table *table)
 {
     buf_put_text(sql, "EXISTS ");
@@ -63,6 +46,11 @@ void put_has_cascade(struct buf *sql, const struct diff_table *table)
                         "CONSTRAINT_SCHEMA", "TABLE_NAME");
     buf_put_text(sql, " AND NOT (DELETE_RULE IN ('RESTRICT', 'NO ACTION') AND "
                       "UPDATE_RULE IN ('RESTRICT', 'NO ACTION')))");
+}
+
+static void put_sees_triggers(struct buf *sql, const struct diff_table *table)
+{
+    catalogue_put_sees_triggers(sql, table->database, table->name);
 }
 
 static void put_generated_sum(struct buf *sql, const struct diff_table *table)

@@ -56,9 +56,8 @@ bool target_table_forbids(const struct target_table *table, unsigned writes);
 /* Whether a row can be deleted and inserted again from its compared columns, and rolled back. */
 bool target_table_can_replace(const struct target_table *table);
 
-/* SQL expressions for the present values of `definition_sum`, `triggers` and `sees_triggers`. */
+/* SQL expressions for the present values of `definition_sum` and `triggers`. */
 void put_definition_sum(struct buf *sql, const struct diff_table *table);
 void put_triggers(struct buf *sql, const struct diff_table *table);
-void put_sees_triggers(struct buf *sql, const struct diff_table *table);
 /* An SQL condition: a foreign key lets another table's changes act on this one. */
 void put_has_cascade(struct buf *sql, const struct diff_table *table);

@@ -10,44 +10,10 @@ static bool consists_of(struct slice text, const char *allowed)
     return text.size > 0;
 }
 
-static bool is_printable(struct slice text)
-{
-    for (size_t i = 0; i < text.size; i++) {
-        uint8_t byte = text.bytes[i];
-        if (byte < ' ' || byte > '~' || byte == '\\' || byte == '\'')
-            return false;
-    }
-    return text.size > 0;
-}
-
-static bool extends_ascii(const char *charset)
-{
-    return strncmp(charset, "utf8", 4) == 0 || strncmp(charset, "latin", 5) == 0 ||
-           strcmp(charset, "ascii") == 0;
-}
-
-static void put_text(struct buf *sql, const char *charset, struct slice text)
-{
-    if (extends_ascii(charset) && is_printable(text)) {
-        buf_printf(sql, "'%.*s'", (int)text.size, text.bytes);
-        return;
-    }
-    buf_printf(sql, "_%s ", charset);
-    sql_put_hex(sql, text.bytes, text.size);
-}
-
-void put_bytes(struct buf *sql, struct slice bytes)
-{
-    if (is_printable(bytes))
-        buf_printf(sql, "'%.*s'", (int)bytes.size, bytes.bytes);
-    else
-        sql_put_hex(sql, bytes.bytes, bytes.size);
-}
-
 static void put_number(struct buf *sql, const struct shape_column *column, struct slice digits)
 {
     if (!consists_of(digits, "0123456789+-.e") || memmem(digits.bytes, digits.size, "--", 2)) {
-        put_text(sql, "ascii", digits);
+        sql_put_text(sql, "ascii", digits.bytes, digits.size);
         return;
     }
     buf_put(sql, digits.bytes, digits.size);
@@ -82,7 +48,7 @@ void put_literal(struct buf *sql, const struct shape_column *column, struct slic
     else if (column->kind == COLUMN_BYTES)
         sql_put_hex(sql, field.bytes, field.size);
     else if (column->kind == COLUMN_TEXT || column->kind == COLUMN_QUOTED)
-        put_text(sql, column->charset, field);
+        sql_put_text(sql, column->charset, field.bytes, field.size);
     else
         put_number(sql, column, column->kind == COLUMN_LABEL ? label_number(field) : field);
 }

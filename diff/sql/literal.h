@@ -5,8 +5,6 @@
 
 /* A field as it was read, as a literal. It must be neither of the next two. */
 void put_literal(struct buf *sql, const struct shape_column *column, struct slice field);
-/* A literal to compare a binary string with. It is readable where it can be. */
-void put_bytes(struct buf *sql, struct slice bytes);
 /* Whether only a digest of the value was read. */
 bool field_is_digest(const struct shape_column *column, struct slice field);
 /*

@@ -165,7 +165,7 @@ static void answer(struct lookup *lookup)
 static void enter_file(struct lookup *lookup, struct binlog_file *file)
 {
     if (file && !lookup->kind->is_in_one_file)
-        file = coverage_skip_files(lookup->index, file, lookup->kind->can_pass, lookup);
+        file = sparse_skip_files(lookup->index, file, lookup->kind->can_pass, lookup);
     scan_seek(lookup->scan, file, 0, 0);
     lookup->file = file;
     gtid_set_free(lookup->kept);

@@ -26,6 +26,10 @@ struct span {
 /* Whether the reader has no use for anything in the span. It must not call the index. */
 typedef bool span_test_fn(void *arg, const struct span *span);
 
+/* The first file from `file` on that is not known to pass the test as a whole. */
+struct binlog_file *sparse_skip_files(const struct sparse *index, struct binlog_file *file,
+                                      span_test_fn *can_pass, void *arg);
+
 struct jump {
     uint64_t to;             /* a transaction boundary; `from` if nothing can be passed */
     struct gtid_set *passed; /* what lies between, for the caller to free; NULL if to == from */

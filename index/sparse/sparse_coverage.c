@@ -143,8 +143,8 @@ static bool summary_passes(const struct summary *summary, span_test_fn *can_pass
 }
 
 /* The newest file is never complete, so the walk ends there at the latest. */
-struct binlog_file *coverage_skip_files(const struct sparse *index, struct binlog_file *file,
-                                        span_test_fn *can_pass, void *arg)
+struct binlog_file *sparse_skip_files(const struct sparse *index, struct binlog_file *file,
+                                      span_test_fn *can_pass, void *arg)
 {
     size_t at = (size_t)(coverage_of(index, file) - index->files);
     for (const struct file_group *tested = NULL; index->files[at].is_complete;) {

@@ -64,9 +64,6 @@ void coverage_clear(struct coverage *coverage);
 void coverage_clear_all(struct sparse *index);
 /* Brings the totals up to date, after any change of a coverage or of its file's size. */
 void coverage_recount(struct sparse *index, struct coverage *coverage);
-/* The first file from `file` on that is not known to pass the test as a whole. */
-struct binlog_file *coverage_skip_files(const struct sparse *index, struct binlog_file *file,
-                                        span_test_fn *can_pass, void *arg);
 
 static inline uint64_t coverage_end(const struct coverage *coverage)
 {

@@ -1,6 +1,7 @@
 /* The parts of the relay that statements show and act on. proxy/clients.c fills this in. */
 #pragma once
 
+#include "common/client/sql_client.h"
 #include "config/config.h"
 #include "proxy/sql/statement.h"
 #include "store/store.h"
@@ -8,7 +9,11 @@
 struct admin_host {
     struct event_base *loop;
     struct lane *read_lane;
-    struct lane *compute_lane;          /* for slow functions, so that they never delay a read */
+    struct lane *compute_lane; /* for slow functions, so that they never delay a read */
+    struct lane *login_lane;
+    struct lane *search_lane; /* NULL until the first search */
+    unsigned search_count;
+    const char *data_dir;
     const struct config *const *config; /* a reload replaces it, so keep no pointer across turns */
     const uint8_t *uuid;
     int64_t started_at_ms;
@@ -16,6 +21,7 @@ struct admin_host {
     struct state *state;
     struct store *store;
     struct sparse *index;
+    struct table_index *table_index;
     struct gaps *gaps;
     struct upstream *upstream;
     struct failover *failover;
@@ -32,6 +38,8 @@ struct admin_host {
     bool (*reload)(void *arg, struct buf *report, struct error *err);
     void (*restart)(void *arg, done_fn *done, void *done_arg);
     void (*shut_down)(void *arg);
+    /* The account with which diffs read the primary. False if the relay has no primary. */
+    bool (*get_catalogue_login)(void *arg, struct sql_login *login, struct tls_options *tls);
     void (*set_semi_sync)(void *arg, bool is_on);
 
     char version[160]; /* where admin_version keeps its text */

@@ -18,6 +18,7 @@ static const struct command *const command_tables[] = {
     index_commands,
     retention_commands,
     archive_commands,
+    search_commands,
     damage_commands,
     hole_commands,
     server_commands,

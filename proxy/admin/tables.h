@@ -29,6 +29,7 @@ extern const struct command event_commands[];
 extern const struct command gap_commands[];
 extern const struct command index_commands[];
 extern const struct command retention_commands[];
+extern const struct command search_commands[];
 
 /* replication/ */
 extern const struct command failover_commands[];

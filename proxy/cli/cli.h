@@ -12,6 +12,7 @@ int cli_diff(int argc, char **argv);
 int cli_export(int argc, char **argv);
 int cli_import(int argc, char **argv);
 int cli_promote(int argc, char **argv);
+int cli_undo(int argc, char **argv);
 int cli_verify(int argc, char **argv);
 /* --check --connect, on a valid configuration. */
 int cli_check_connect(const struct config *config);
@@ -29,7 +30,8 @@ int cli_usage_error(const char *command, const char *format, ...) PRINTF_LIKE(2,
 int cli_option_error(const char *command, int result, char **argv);
 /* As config_load_without_secrets. Prints the error and gives NULL, also if `path` is NULL. */
 MUST_CHECK struct config *cli_load_config(const char *path);
-/* The same, but with the secrets if there is an archive, which cannot be read without them. */
+/* The same with the secrets, and with them only if there is an archive, which needs its own. */
+MUST_CHECK struct config *cli_load_config_with_secrets(const char *path);
 MUST_CHECK struct config *cli_load_config_for_archive(const char *path);
 
 static inline const char *plural(uint64_t count)

@@ -23,13 +23,16 @@ static const struct subcommand subcommands[] = {
      "Sends one statement to the running relay. Try 'SHOW HELP'."},
     {"diff", cli_diff, "--config FILE [--with NAME=VALUE]... [--repair] HOST:PORT [TABLE...]",
      "Compares a replica with the primary. Exits with 0 if equal, 1 if not, 2 if unsure."},
-    {"export", cli_export, "--config FILE --from GTIDS [--to GTIDS | --until TIME] DIR",
+    {"export", cli_export,
+     "--config FILE --from GTIDS [--to GTIDS | --until TIME] [--skip GTIDS] DIR",
      "Writes that range as binlog files for stock tools, each transaction once."},
     {"import", cli_import, "--config FILE PATH...",
      "Adds older binlogs, also as .gz or .zst, in front of the running relay's history."},
     {"promote", cli_promote,
      "--config FILE [--dry-run] [--prepare] [--force] [--timeout TIME] HOST:PORT",
      "Makes that server the primary: a switchover, or a failover if the primary is gone."},
+    {"undo", cli_undo, "--config FILE [--tables PATTERNS] [--format sql|binlog] GTIDS",
+     "Prints what reverses those transactions. Exits with 0 if complete, 1 if not, 2 on error."},
     {"verify", cli_verify, "DATA_DIR | --config FILE [--archive]",
      "Checks every stored event and the index, or reads the whole archive back."},
     {NULL, NULL, "--help | --version", "Prints this text, or the version."},
@@ -114,17 +117,28 @@ int cli_option_error(const char *command, int result, char **argv)
     return cli_usage_error(command, "cannot use the option -%c", optopt);
 }
 
-struct config *cli_load_config(const char *path)
+static struct config *load_config(const char *path,
+                                  struct config *(*load)(const char *path, struct error *err))
 {
     if (!path) {
         cli_complain("--config FILE is missing");
         return NULL;
     }
     struct error err;
-    struct config *config = config_load_without_secrets(path, &err);
+    struct config *config = load(path, &err);
     if (!config)
         fprintf(stderr, "%s\n", err.message);
     return config;
+}
+
+struct config *cli_load_config(const char *path)
+{
+    return load_config(path, config_load_without_secrets);
+}
+
+struct config *cli_load_config_with_secrets(const char *path)
+{
+    return load_config(path, config_load);
 }
 
 struct config *cli_load_config_for_archive(const char *path)
@@ -133,8 +147,5 @@ struct config *cli_load_config_for_archive(const char *path)
     if (!config || !config->archive.url)
         return config;
     config_free(config);
-    struct error err;
-    if (!(config = config_load(path, &err)))
-        fprintf(stderr, "%s\n", err.message);
-    return config;
+    return cli_load_config_with_secrets(path);
 }

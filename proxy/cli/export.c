@@ -1,4 +1,4 @@
-/* binrelay export --config FILE --from GTIDS [--to GTIDS | --until TIME] DIR */
+/* binrelay export --config FILE --from GTIDS [--to GTIDS | --until TIME] [--skip GTIDS] DIR */
 #include "proxy/cli/cli.h"
 
 #include "common/clock.h"
@@ -19,6 +19,8 @@ static void print_result(const struct export_request *request, const struct expo
 {
     printf("Wrote %" PRIu64 " transaction%s in %" PRIu32 " file%s to %s.\n", result->transactions,
            plural(result->transactions), result->files, plural(result->files), request->folder);
+    if (result->skipped)
+        printf("Left out %" PRIu64 " transaction%s.\n", result->skipped, plural(result->skipped));
     if (result->transactions)
         printf("The last is of %s UTC.\n", utc_format(result->last_time).text);
     if (request->until != EXPORT_FOREVER && !result->met_until)
@@ -57,11 +59,9 @@ static int run(struct export_request request, const char *config_path)
 int cli_export(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"config", required_argument, NULL, 'c'},
-        {"from", required_argument, NULL, 'f'},
-        {"to", required_argument, NULL, 't'},
-        {"until", required_argument, NULL, 'u'},
-        {0},
+        {"config", required_argument, NULL, 'c'}, {"from", required_argument, NULL, 'f'},
+        {"to", required_argument, NULL, 't'},     {"until", required_argument, NULL, 'u'},
+        {"skip", required_argument, NULL, 's'},   {0},
     };
     struct export_request request = {.until = EXPORT_FOREVER};
     const char *config_path = NULL, *until = NULL;
@@ -74,6 +74,10 @@ int cli_export(int argc, char **argv)
             request.to = optarg;
         else if (option == 'u')
             until = optarg;
+        else if (option == 's' && request.skip)
+            return cli_usage_error("export", "give --skip once, with commas between the GTIDs");
+        else if (option == 's')
+            request.skip = optarg;
         else
             return cli_option_error("export", option, argv);
     }

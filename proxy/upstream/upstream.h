@@ -136,6 +136,8 @@ const char *upstream_primary_setting(const struct upstream *upstream, const char
 
 /* The password that goes with the status's user. Borrowed as the status is. */
 const char *upstream_password(const struct upstream *upstream);
+/* As choice_reader_login, for the present primary. */
+struct sql_login upstream_reader_login(const struct upstream *upstream, struct tls_options *tls);
 /* As peer_open: another connection to the primary, with the login of the link. */
 MUST_CHECK struct peer *upstream_open_peer(const struct upstream *upstream, done_fn *done,
                                            void *arg);

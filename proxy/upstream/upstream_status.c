@@ -131,3 +131,8 @@ const char *upstream_password(const struct upstream *upstream)
 {
     return choice_login(&upstream->choice, config_of(upstream), &(struct tls_options){0}).password;
 }
+
+struct sql_login upstream_reader_login(const struct upstream *upstream, struct tls_options *tls)
+{
+    return choice_reader_login(&upstream->choice, upstream->context.config, tls);
+}

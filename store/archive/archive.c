@@ -8,14 +8,12 @@
 
 #include <assert.h>
 #include <inttypes.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #define READ_THREADS 8
 /* One thread for each task of the lane, so that none waits for another. */
 #define PROMPT_THREADS 2
 #define BULK_THREADS 3
-#define BULK_NICENESS 10
 #define FIRST_PAUSE_MS 500
 #define LONGEST_PAUSE_MS 15000
 
@@ -50,12 +48,6 @@ bool task_end(struct archive_task *task)
     task->pause_ms = MIN(MAX(2 * task->pause_ms, FIRST_PAUSE_MS), LONGEST_PAUSE_MS);
     task->retry_at_ms = steady_ms() + task->pause_ms;
     return false;
-}
-
-/* On Linux this concerns only the calling thread. */
-void yield_to_relay(void)
-{
-    setpriority(PRIO_PROCESS, (id_t)gettid(), BULK_NICENESS);
 }
 
 /* What is archived */
@@ -161,7 +153,7 @@ static void run_proof(void *arg)
     struct archive *archive = arg;
     struct archive_proof *proof = &archive->proof;
     const struct binlog_file *file = binlog_handle_file(proof->handle);
-    yield_to_relay();
+    lane_lower_priority();
     proof->status = READ_UNAVAILABLE;
     if (!load_stored_copy(archive, file))
         return;

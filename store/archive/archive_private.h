@@ -68,8 +68,6 @@ void archive_note_end(struct archive *archive, struct log_position end,
 /* Fails if the archive and the store each have a timeline of one number, and the two differ. */
 MUST_CHECK bool archive_check_timelines(const struct archive *archive,
                                         const struct archive_contents *contents, struct error *err);
-/* For a job of the bulk lane, so that commits and replicas get the processor first. */
-void yield_to_relay(void);
 
 /* The file at this position, or NULL. */
 static inline struct binlog_file *file_at_position(const struct store *store,

@@ -202,7 +202,7 @@ static void run_trash(void *arg)
     struct remote *remote = writer->archive->remote;
     struct object_entry singles[TRASH_BATCH];
     struct object_listing objects = {.items = singles};
-    yield_to_relay();
+    lane_lower_priority();
     task->ok = true;
     for (size_t i = 0; task->ok && i < writer->trash.keys.count; i++) {
         char *key = writer->trash.keys.items[i] + strlen(TRASH_PREFIX);

@@ -74,7 +74,7 @@ static void run_whole(void *arg)
 {
     struct archive_writer *writer = arg;
     struct archive_task *task = &writer->whole.task;
-    yield_to_relay();
+    lane_lower_priority();
     writer->whole.copy = upload_whole(&writer->whole.source, writer->whole.version, &task->err);
     task->ok = writer->whole.copy != NULL;
     spool_release(writer->whole.source.spool);

@@ -1,6 +1,7 @@
 /* Chooses the transactions of a GTID range from all timelines, and has each written once. */
 #include "store/export/export.h"
 
+#include "binlog/gtid/gtid_list.h"
 #include "store/export/export_writer.h"
 #include "store/snapshot/snapshot.h"
 
@@ -22,6 +23,7 @@ struct exporter {
     struct gtid_set *earlier;   /* `passed` at the end of the timeline before */
     struct gtid_set *passed;    /* `from`, and all that has been read, written or not */
     bool has_ended;
+    struct gtid_list *skip, *skipped; /* the first may be NULL */
 
     const struct timeline *timeline;
     struct gtid_set *state;   /* the timeline's, at the place being read */
@@ -130,7 +132,21 @@ static bool has_reached_to(const struct exporter *exporter)
 
 static bool is_before_range(const struct exporter *exporter, const struct gtid_set *state)
 {
-    return !exporter->result->transactions && !gtid_set_covers(state, exporter->awaited);
+    return !exporter->result->transactions && !exporter->result->skipped &&
+           !gtid_set_covers(state, exporter->awaited);
+}
+
+/* A MySQL server would ask for a GTID that it lacks. A MariaDB position simply moves past it. */
+static bool skip_txn(struct exporter *exporter, const struct binlog_handle *file,
+                     const struct txn *txn, struct error *err)
+{
+    if (gtid_set_flavour(exporter->position) == FLAVOUR_MYSQL &&
+        !export_writer_add_empty(exporter->writer, file, txn, exporter->position, err))
+        return false;
+    gtid_list_add(exporter->skipped, &txn->gtid);
+    gtid_set_add(exporter->position, &txn->gtid);
+    exporter->result->skipped++;
+    return true;
 }
 
 static bool take_txn(struct exporter *exporter, const struct binlog_handle *file,
@@ -151,6 +167,8 @@ static bool take_txn(struct exporter *exporter, const struct binlog_handle *file
     /* MariaDB numbers have holes, so the one that gets there may lie beyond. */
     if (!is_new || (exporter->has_ended && !gtid_set_has(exporter->to, gtid)))
         return true;
+    if (exporter->skip && gtid_list_has(exporter->skip, gtid))
+        return skip_txn(exporter, file, txn, err);
     if (!export_writer_add(exporter->writer, file, txn, exporter->position, err))
         return false;
     gtid_set_add(exporter->position, gtid);
@@ -330,10 +348,23 @@ static bool read_range(struct exporter *exporter, struct error *err)
         return fail_wrap(err, "--from");
     if (request->to && !(exporter->to = gtid_set_parse(flavour, request->to, err)))
         return fail_wrap(err, "--to");
+    if (request->skip && !(exporter->skip = gtid_list_parse(flavour, request->skip, err)))
+        return fail_wrap(err, "--skip");
+    exporter->skipped = gtid_list_new(flavour);
     exporter->position = gtid_set_copy(exporter->from);
     exporter->earlier = gtid_set_new(flavour);
     exporter->passed = gtid_set_copy(exporter->from);
     return exporter->rules->check_known(exporter, err);
+}
+
+/* A mistyped GTID must not leave the mistake in. */
+static bool check_all_skipped(const struct exporter *exporter, struct error *err)
+{
+    struct gtid missing;
+    return !exporter->skip ||
+           !gtid_list_find_missing(exporter->skip, exporter->skipped, &missing) ||
+           fail(err, "--skip names %s, which is not in the range",
+                gtid_format(gtid_set_flavour(exporter->from), &missing).text);
 }
 
 bool export_range(const struct export_request *request, struct export_result *result,
@@ -347,7 +378,7 @@ bool export_range(const struct export_request *request, struct export_result *re
     exporter.total_bytes = snapshot_bytes(&exporter.catalogue);
     bool ok = read_range(&exporter, err) &&
               (exporter.writer = export_writer_new(request->folder, err)) &&
-              export_timelines(&exporter, err) &&
+              export_timelines(&exporter, err) && check_all_skipped(&exporter, err) &&
               export_writer_finish(exporter.writer, &result->files, err);
     if (ok)
         result->position = gtid_set_format(exporter.position);
@@ -359,6 +390,8 @@ bool export_range(const struct export_request *request, struct export_result *re
     gtid_set_free(exporter.passed);
     gtid_set_free(exporter.state);
     gtid_set_free(exporter.awaited);
+    gtid_list_free(exporter.skip);
+    gtid_list_free(exporter.skipped);
     catalogue_free(&exporter.catalogue);
     return ok;
 }

@@ -17,7 +17,9 @@ struct export_request {
     const struct storage *archive; /* NULL, or how to read the files that are only there */
     const char *from;              /* the GTID position of the backup: what is left out */
     const char *to; /* NULL, or it ends with the transaction that completes this position */
-    int64_t until;  /* it ends before the first transaction of this time or later */
+    const char
+        *skip; /* NULL, or a list of transactions to leave out, which must all be in the range */
+    int64_t until; /* it ends before the first transaction of this time or later */
     void (*progress)(void *arg, uint64_t done, uint64_t total);
     void *arg;
 };
@@ -25,7 +27,7 @@ struct export_request {
 
 struct export_result {
     uint32_t files;
-    uint64_t transactions;
+    uint64_t transactions, skipped;
     uint32_t last_time; /* of the last of them */
     bool met_until;
     char *position; /* of a server that has applied them; the caller frees it */

@@ -164,16 +164,60 @@ static bool copy_event(struct export_writer *writer, struct error *err)
     return writer->pending.len < WRITE_SIZE || flush(writer, err);
 }
 
+static bool move_to(struct export_writer *writer, const struct binlog_handle *file,
+                    const struct txn *txn, const struct gtid_set *before, struct error *err)
+{
+    bool ok = binlog_handle_file(file) == writer->source ||
+              (end_file(writer, err) && begin_file(writer, file, before, err));
+    writer->reader.offset = txn->start;
+    return ok;
+}
+
 bool export_writer_add(struct export_writer *writer, const struct binlog_handle *file,
                        const struct txn *txn, const struct gtid_set *before, struct error *err)
 {
-    if (binlog_handle_file(file) != writer->source &&
-        (!end_file(writer, err) || !begin_file(writer, file, before, err)))
+    bool ok = move_to(writer, file, txn, before, err);
+    while (ok && writer->reader.offset < txn->end)
+        ok = copy_event(writer, err);
+    return ok;
+}
+
+static void put_query(struct export_writer *writer, const struct binlog_event *like,
+                      const char *text)
+{
+    enum { EMPTY_FIELDS = 14 }; /* no thread, duration, error, status or database */
+    size_t size = EVENT_HEADER_SIZE + EMPTY_FIELDS + strlen(text) +
+                  (like->has_checksum ? EVENT_CHECKSUM_SIZE : 0);
+    size_t begun_at = event_begin(
+        &writer->pending,
+        (struct event_draft){EVENT_QUERY, event_time(like->bytes), event_server_id(like->bytes),
+                             position_after(writer, size), EVENT_FLAG_SUPPRESS_USE});
+    buf_put_zeros(&writer->pending, EMPTY_FIELDS);
+    buf_put_text(&writer->pending, text);
+    event_finish(&writer->pending, begun_at, like->has_checksum);
+}
+
+bool export_writer_add_empty(struct export_writer *writer, const struct binlog_handle *file,
+                             const struct txn *txn, const struct gtid_set *before,
+                             struct error *err)
+{
+    struct buf *out = &writer->pending;
+    struct binlog_event event;
+    struct txn_opening opening;
+    if (!move_to(writer, file, txn, before, err) ||
+        log_read_event(&writer->reader, &event, err) != LOG_OK ||
+        !event_read_gtid(&event, &opening, err))
         return false;
-    for (writer->reader.offset = txn->start; writer->reader.offset < txn->end;)
-        if (!copy_event(writer, err))
-            return false;
-    return true;
+    size_t start = out->len;
+    uint32_t end = position_after(writer, event.held);
+    buf_put(out, event.bytes, event.held);
+    put_query(writer, &event, "BEGIN");
+    put_query(writer, &event, "COMMIT");
+    save_u32(out->data + start + EVENT_LOG_POS_AT, end);
+    event_shorten_txn(out->data + start, &opening, out->len - start);
+    if (event.has_checksum)
+        event_set_checksum(out->data + start, event.held);
+    return out->len < WRITE_SIZE || flush(writer, err);
 }
 
 bool export_writer_finish(struct export_writer *writer, uint32_t *file_count, struct error *err)

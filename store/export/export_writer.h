@@ -21,5 +21,9 @@ void export_writer_free(struct export_writer *writer);
 MUST_CHECK bool export_writer_add(struct export_writer *writer, const struct binlog_handle *file,
                                   const struct txn *txn, const struct gtid_set *before,
                                   struct error *err);
+/* MySQL only: the same transaction with nothing in it, so that a server still gets its GTID. */
+MUST_CHECK bool export_writer_add_empty(struct export_writer *writer,
+                                        const struct binlog_handle *file, const struct txn *txn,
+                                        const struct gtid_set *before, struct error *err);
 MUST_CHECK bool export_writer_finish(struct export_writer *writer, uint32_t *file_count,
                                      struct error *err);

@@ -24,11 +24,15 @@ static bool has_binlogs(const char *data_dir)
     return has_any;
 }
 
-/* It gets the newest file, which may be too large for a /tmp that lives in memory. */
+const char *tool_temporary_folder(void)
+{
+    const char *folder = getenv("TMPDIR");
+    return folder && *folder ? folder : "/var/tmp";
+}
+
 static bool make_temporary_folder(struct tool_source *source, struct error *err)
 {
-    const char *parent = getenv("TMPDIR");
-    source->data_dir = xasprintf("%s/binrelay-XXXXXX", parent && *parent ? parent : "/var/tmp");
+    source->data_dir = xasprintf("%s/binrelay-XXXXXX", tool_temporary_folder());
     source->is_temporary = mkdtemp(source->data_dir) != NULL;
     return source->is_temporary ||
            fail_errno(err, "cannot create %s, which TMPDIR can move", source->data_dir);

@@ -19,5 +19,7 @@ struct tool_source {
 /* The configuration must have the archive's secrets. The source is to be closed in any case. */
 MUST_CHECK bool tool_source_open(struct tool_source *source, const struct config *config,
                                  struct error *err);
+/* $TMPDIR, or else /var/tmp: what a tool puts there may be too large for a /tmp in memory. */
+const char *tool_temporary_folder(void);
 /* After the last handle to one of its files. */
 void tool_source_close(struct tool_source *source);

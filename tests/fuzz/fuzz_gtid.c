@@ -1,6 +1,6 @@
 /* GTID sets as text, in the servers' binary form and in the relay's. Whatever is taken survives all
  * three. */
-#include "binlog/gtid/gtid.h"
+#include "binlog/gtid/gtid_list.h"
 #include "common/mem.h"
 #include "tests/fuzz/support/fuzz.h"
 
@@ -63,9 +63,22 @@ void fuzz_prepare(void)
     }
 }
 
+static void fuzz_list(enum flavour flavour, const uint8_t *bytes, size_t size)
+{
+    struct error err;
+    struct gtid first;
+    char *text = xstrndup((const char *)bytes, size);
+    struct gtid_list *list = gtid_list_parse(flavour, text, &err), *none = gtid_list_new(flavour);
+    assert(!list || (gtid_list_find_missing(list, none, &first) && gtid_list_has(list, &first)));
+    gtid_list_free(none);
+    gtid_list_free(list);
+    free(text);
+}
+
 void fuzz_one(uint8_t mode, const uint8_t *bytes, size_t size)
 {
     enum flavour flavour = mode % FLAVOUR_COUNT;
+    fuzz_list(flavour, bytes, size);
     struct gtid_set *set = read_set(flavour, mode / FLAVOUR_COUNT % FORM_COUNT, bytes, size);
     if (!set)
         return;

@@ -2,6 +2,7 @@
 #include "proxy/admin/tables.h"
 
 #include "index/sparse/locate.h"
+#include "index/tables/table_index.h"
 #include "proxy/admin/arguments.h"
 
 static void answer_location(void *statement, const struct located *found,
@@ -58,9 +59,11 @@ static bool run_locate_time(struct statement *statement, struct error *err)
 static bool run_show_status(struct statement *statement, struct error *err)
 {
     static const struct heading columns[] = {
-        {"State", VALUE_TEXT},     {"Records", VALUE_UINT},         {"Index_Bytes", VALUE_UINT},
-        {"Log_Bytes", VALUE_UINT}, {"Lookups", VALUE_UINT},         {"Fallback_Scans", VALUE_UINT},
-        {"Span", VALUE_UINT},      {"Uncovered_Bytes", VALUE_UINT}, {"Error", VALUE_TEXT},
+        {"State", VALUE_TEXT},       {"Records", VALUE_UINT},
+        {"Index_Bytes", VALUE_UINT}, {"Log_Bytes", VALUE_UINT},
+        {"Lookups", VALUE_UINT},     {"Fallback_Scans", VALUE_UINT},
+        {"Span", VALUE_UINT},        {"Uncovered_Bytes", VALUE_UINT},
+        {"Error", VALUE_TEXT},       {"Unsummarised_Bytes", VALUE_UINT},
     };
     if (!expect_end(statement, err))
         return false;
@@ -75,6 +78,7 @@ static bool run_show_status(struct statement *statement, struct error *err)
     result_uint(statement, status.span_size);
     result_uint(statement, status.uncovered_bytes);
     result_text(statement, status.trouble);
+    result_uint(statement, table_index_uncovered_bytes(statement_host(statement)->table_index));
     return true;
 }
 

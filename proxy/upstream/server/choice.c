@@ -263,6 +263,21 @@ struct sql_login choice_login(const struct choice *choice, const struct primary_
     };
 }
 
+struct sql_login choice_reader_login(const struct choice *choice, const struct config *config,
+                                     struct tls_options *tls)
+{
+    struct sql_login login = choice_login(choice, &config->primary, tls);
+    *tls = config->diff.tls;
+    if (choice->requires_tls)
+        tls->mode = MAX(tls->mode, TLS_MODE_REQUIRED);
+    if (strcmp(config->diff.user, config->primary.user) != 0 ||
+        strcmp(config->diff.password, config->primary.password) != 0) {
+        login.user = config->diff.user;
+        login.password = config->diff.password;
+    }
+    return login;
+}
+
 struct peer *choice_connect(const struct choice *choice, const struct upstream_context *context,
                             done_fn *done, void *arg)
 {

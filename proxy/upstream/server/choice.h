@@ -61,6 +61,9 @@ void choice_explain(const struct choice *choice, struct error *failure);
 /* The result points into all three arguments. */
 struct sql_login choice_login(const struct choice *choice, const struct primary_config *config,
                               struct tls_options *tls);
+/* The same with the account that reads tables, diff.user, unless that is the link's own. */
+struct sql_login choice_reader_login(const struct choice *choice, const struct config *config,
+                                     struct tls_options *tls);
 /* As peer_open, with that login. */
 MUST_CHECK struct peer *choice_connect(const struct choice *choice,
                                        const struct upstream_context *context, done_fn *done,

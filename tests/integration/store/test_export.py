@@ -4,7 +4,8 @@ import datetime
 
 import pytest
 
-from harness import HOST, SqlError, gtids_of, read_binlog, run, wait_until
+from harness import SqlError, gtids_of, read_binlog, run, wait_until
+from support.changes import switch
 
 
 def insert(server, *values):
@@ -41,14 +42,6 @@ def exported_gtids(files):
 def replay(files, server):
     statements = run([server.installation.program("binlog"), "--no-defaults", *files]).stdout
     run([*server.client_command(), "--max-allowed-packet=1G"], input=statements)
-
-
-def switch(relay, server, start="START REPLICA"):
-    relay.sql("STOP REPLICA")
-    relay.sql(f"CHANGE MASTER TO MASTER_HOST = '{HOST}', MASTER_PORT = {server.port}")
-    relay.sql(start)
-    wait_until(lambda: relay.binlog_folder().name == "2", "the second timeline")
-    relay.wait_caught_up(server)
 
 
 def test_overlapping_timelines_give_each_transaction_once(lab, primary, relay):

@@ -1,5 +1,6 @@
 /* The parts of diffs and of SQL quoting that need no server. */
 #include "common/client/sql_text.h"
+#include "common/pattern.h"
 #include "diff/record/options.h"
 #include "diff/schedule.h"
 #include "diff/servers/chunk.h"
@@ -40,7 +41,7 @@ static void patterns_know_only_the_star(void **state UNUSED)
         {"a\\", "a\\", true},      {"**", "", true},       {"a.t", "a.t2", false},
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++)
-        assert_int_equal(diff_pattern_matches(cases[i].pattern, cases[i].text), cases[i].matches);
+        assert_int_equal(pattern_matches(cases[i].pattern, cases[i].text), cases[i].matches);
 
     assert_false(diff_pattern_selects("*.*", "mysql", "user"));
     assert_true(diff_pattern_selects("mysql.*", "mysql", "user"));

@@ -1,0 +1,49 @@
+/* Asks the primary's catalogue about tables, one at a time, on the loop. */
+#pragma once
+
+#include "binlog/gtid/gtid.h"
+#include "binlog/rows/definition.h"
+#include "binlog/rows/rows.h"
+#include "common/client/sql_client.h"
+#include "common/job.h"
+
+/* One column of a foreign key that refers to a table. */
+struct table_reference {
+    char *child, *column;
+    bool cascades[ROW_ACTION_COUNT]; /* also if the account cannot see the rule */
+};
+
+struct described_table {
+    char *database, *name;
+    struct catalogued_table definition;
+    char *failure; /* NULL, or why there is no definition */
+    bool is_sequence;
+    bool lacks_transactions; /* its engine does */
+
+    /* What a write to it sets off. These are known only if they were asked for. */
+    struct table_reference *references;
+    size_t reference_count;
+    bool has_trigger[ROW_ACTION_COUNT];
+    bool sees_triggers;
+};
+void described_table_free(struct described_table *table);
+
+struct catalogue_link;
+
+/* Copies `login`. After one failure of the connection, every table gets that as its own. */
+MUST_CHECK struct catalogue_link *catalogue_link_open(struct event_base *loop, struct lane *lane,
+                                                      const struct sql_login *login,
+                                                      bool asks_effects);
+void catalogue_link_close(struct catalogue_link *link); /* at any time; NULL is fine */
+
+/* Fills the table, which has its two names, and then calls `done`, later. */
+void catalogue_link_describe(struct catalogue_link *link, struct described_table *table,
+                             void (*done)(void *arg), void *arg);
+/*
+ * Whether a log that has reached `executed` has all that the primary had after the last answer, and
+ * so any DDL that has led to it.
+ */
+bool catalogue_link_is_within(const struct catalogue_link *link, const struct gtid_set *executed);
+
+/* An SQL condition: the account may see the table's triggers. */
+void catalogue_put_sees_triggers(struct buf *sql, const char *database, const char *table);
