@@ -189,8 +189,10 @@ def test_freed_files_are_not_looked_for_in_another_archive(lab, primary, relay):
 
 
 @pytest.mark.only("mariadb")
-@pytest.mark.parametrize("kills", [8, pytest.param(300, marks=pytest.mark.torture)])
+@pytest.mark.parametrize("kills", [8, *(pytest.param(kills, marks=pytest.mark.torture)
+                                        for kills in range(48, 54))])
 def test_a_kill_at_any_time_leaves_an_archive_that_restores(lab, primary, relay, archive, kills):
+    """Each kill has the whole history exported, which grows meanwhile, so a run must be short."""
     rng = random.Random(kills)
     relay.configure({"retention.max_size": 1})
     relay.restart()
