@@ -29,12 +29,16 @@ static struct file_key prefix_of(uint32_t timeline)
     return key;
 }
 
-struct file_key file_record_key(struct log_position file)
+struct file_key file_key_under(const char *prefix, struct log_position file)
 {
     struct file_key key;
-    snprintf(key.text, sizeof key.text, FILE_RECORD_PREFIX "%" PRIu32 "/%" PRIu32, file.timeline,
-             file.file);
+    snprintf(key.text, sizeof key.text, "%s%" PRIu32 "/%" PRIu32, prefix, file.timeline, file.file);
     return key;
+}
+
+struct file_key file_record_key(struct log_position file)
+{
+    return file_key_under(FILE_RECORD_PREFIX, file);
 }
 
 static uint8_t flags_of(const struct binlog_header *header)

@@ -23,6 +23,7 @@ struct file_record {
 struct file_key {
     char text[32];
 };
+struct file_key file_key_under(const char *prefix, struct log_position file);
 struct file_key file_record_key(struct log_position file);
 /* As the file's record will be once `copy` is its only one. */
 void file_record_encode_archived(const struct binlog_file *file, const struct archived_copy *copy,

@@ -144,8 +144,7 @@ static bool write_row(struct undo *undo, const struct undone_row *row, void *arg
         !put_waiting_rows(writer, err))
         return false;
     if (!(writer->shape = row->shape)) {
-        buf_printf(&undo->text, "-- %s, of %s UTC\n",
-                   gtid_format(undo->flavour, &row->txn.gtid).text, utc_format(row->txn.time).text);
+        undo_put_heading(undo, &row->txn);
         return true;
     }
     if (later_rows_have(&undo->later, row)) {

@@ -8,7 +8,6 @@
 #include "binlog/rows/row_json.h"
 #include "binlog/rows/row_sql.h"
 #include "common/client/sql_text.h"
-#include "common/clock.h"
 #include "common/mem.h"
 
 #include <inttypes.h>
@@ -220,8 +219,7 @@ static bool write_row(struct undo *undo, const struct undone_row *row, void *arg
     struct sql_writer *writer = arg;
     if (!row->shape) {
         end_statement(writer);
-        buf_printf(&undo->text, "-- %s, of %s UTC\n",
-                   gtid_format(undo->flavour, &row->txn.gtid).text, utc_format(row->txn.time).text);
+        undo_put_heading(undo, &row->txn);
         return true;
     }
     bool checks = !(row->shape->event.flags & ROWS_NO_FOREIGN_KEY_CHECKS);

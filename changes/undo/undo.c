@@ -1,6 +1,7 @@
 /* Runs the steps of an undo, and gives them the history and the spooled rows. */
 #include "changes/undo/undo_private.h"
 
+#include "common/clock.h"
 #include "common/mem.h"
 #include "common/utf8.h"
 #include "store/snapshot/snapshot.h"
@@ -32,6 +33,12 @@ void undo_note(struct undo *undo, const char *format, ...)
     make_harmless(text);
     undo->request->warn(undo->request->arg, text);
     buf_printf(&undo->remarks, "-- %s\n", text);
+}
+
+void undo_put_heading(struct undo *undo, const struct spooled_txn *txn)
+{
+    buf_printf(&undo->text, "-- %s, of %s UTC\n", gtid_format(undo->flavour, &txn->gtid).text,
+               utc_format(txn->time).text);
 }
 
 void undo_flush(struct undo *undo, size_t least)

@@ -89,6 +89,8 @@ MUST_CHECK bool undo_load_catalogue(struct undo *undo, struct error *err);
 typedef bool undo_visit_fn(struct undo *undo, void *arg, struct error *err);
 MUST_CHECK bool undo_walk(struct undo *undo, struct log_position from, undo_visit_fn *visit,
                           void *arg, struct error *err);
+/* The comment in front of the rows of one transaction. */
+void undo_put_heading(struct undo *undo, const struct spooled_txn *txn);
 /* Writes undo->text out, if it has that many bytes. */
 void undo_flush(struct undo *undo, size_t least);
 

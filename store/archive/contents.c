@@ -23,10 +23,7 @@ struct log_position manifest_position(const struct manifest_record *record)
 
 struct file_key open_record_key(struct log_position file)
 {
-    struct file_key key;
-    snprintf(key.text, sizeof key.text, OPEN_PREFIX "%" PRIu32 "/%" PRIu32, file.timeline,
-             file.file);
-    return key;
+    return file_key_under(OPEN_PREFIX, file);
 }
 
 static bool refuse_record(const struct manifest_record *record, struct error *err)

@@ -76,11 +76,6 @@ void object_store_free(struct object_store *store)
     free(store);
 }
 
-const char *object_store_url(const struct object_store *store)
-{
-    return store->url;
-}
-
 const struct object_counters *object_store_counters(const struct object_store *store)
 {
     return &store->counters;

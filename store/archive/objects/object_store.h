@@ -55,8 +55,6 @@ object_store_new(struct event_base *loop, const struct archive_config *config, s
 void object_store_reconfigure(struct object_store *store, const struct archive_config *config);
 /* Drops all calls in flight without their `done`. Not from a `done`; free uploads first. */
 void object_store_free(struct object_store *store);
-/* archive.url, without a slash at the end. It holds no secret. */
-const char *object_store_url(const struct object_store *store);
 
 /* Since the start. Each attempt counts. */
 struct object_counters {
