@@ -57,9 +57,9 @@ static uint64_t number_at(const struct sql_result *result, size_t row, unsigned 
 
 /* The answers */
 
-static void take_columns(struct catalogue_link *link, const struct sql_result *result)
+static void take_columns(struct described_table *table, const struct sql_result *result)
 {
-    struct catalogued_table *definition = &link->table->definition;
+    struct catalogued_table *definition = &table->definition;
     definition->columns = xcalloc(result->row_count + 1, sizeof *definition->columns);
     for (size_t i = 0; i < result->row_count; i++) {
         definition->columns[definition->column_count++] = (struct catalogued_column){
@@ -75,8 +75,8 @@ static void take_columns(struct catalogue_link *link, const struct sql_result *r
         };
     }
     if (!result->row_count)
-        link->table->failure = xstrdup("the primary has no such table now, or diff.user lacks the "
-                                       "SELECT privilege on it");
+        table->failure = xstrdup("the primary has no such table now, or diff.user lacks the "
+                                 "SELECT privilege on it");
 }
 
 static void set_key(struct catalogued_table *definition, const struct sql_result *result,
@@ -90,9 +90,9 @@ static void set_key(struct catalogued_table *definition, const struct sql_result
     }
 }
 
-static void take_indexes(struct catalogue_link *link, const struct sql_result *result)
+static void take_indexes(struct described_table *table, const struct sql_result *result)
 {
-    struct catalogued_table *definition = &link->table->definition;
+    struct catalogued_table *definition = &table->definition;
     bool has_key = false;
     for (size_t first = 0, end = 0; first < result->row_count; first = end) {
         bool is_key = !has_key;
@@ -105,13 +105,12 @@ static void take_indexes(struct catalogue_link *link, const struct sql_result *r
     }
 }
 
-static void take_kind(struct catalogue_link *link, const struct sql_result *result)
+static void take_kind(struct described_table *table, const struct sql_result *result)
 {
-    struct described_table *table = link->table;
     table->is_sequence = is_at(result, 0, 0, "SEQUENCE");
     table->lacks_transactions = is_at(result, 0, 2, "NO");
     table->definition.is_versioned = is_at(result, 0, 0, "SYSTEM VERSIONED");
-    if (is_at(result, 0, 1, "MEMORY") || sql_client_peer(link->client)->flavour == FLAVOUR_MYSQL)
+    if (is_at(result, 0, 1, "MEMORY") || table->flavour == FLAVOUR_MYSQL)
         table->definition.hashed_indexes = 0; /* these need no column */
 }
 
@@ -120,9 +119,8 @@ static bool is_cascade(const struct sql_result *result, size_t row, unsigned col
     return !is_at(result, row, column, "RESTRICT") && !is_at(result, row, column, "NO ACTION");
 }
 
-static void take_references(struct catalogue_link *link, const struct sql_result *result)
+static void take_references(struct described_table *table, const struct sql_result *result)
 {
-    struct described_table *table = link->table;
     table->references = xcalloc(result->row_count + 1, sizeof *table->references);
     for (size_t i = 0; i < result->row_count; i++) {
         table->references[table->reference_count++] = (struct table_reference){
@@ -132,16 +130,16 @@ static void take_references(struct catalogue_link *link, const struct sql_result
     }
 }
 
-static void take_triggers(struct catalogue_link *link, const struct sql_result *result)
+static void take_triggers(struct described_table *table, const struct sql_result *result)
 {
     static const char *const verbs[ROW_ACTION_COUNT] = {"INSERT", "UPDATE", "DELETE"};
     for (size_t change = 0; change < ROW_ACTION_COUNT; change++)
-        link->table->has_trigger[change] = strstr(text_at(result, 0, 0), verbs[change]) != NULL;
+        table->has_trigger[change] = strstr(text_at(result, 0, 0), verbs[change]) != NULL;
 }
 
-static void take_privilege(struct catalogue_link *link, const struct sql_result *result)
+static void take_privilege(struct described_table *table, const struct sql_result *result)
 {
-    link->table->sees_triggers = is_at(result, 0, 0, "1");
+    table->sees_triggers = is_at(result, 0, 0, "1");
 }
 
 static void take_position(struct catalogue_link *link, const struct sql_result *result)
@@ -181,7 +179,7 @@ void catalogue_put_sees_triggers(struct buf *sql, const char *database, const ch
 }
 
 static const struct catalogue_step {
-    void (*take)(struct catalogue_link *link, const struct sql_result *result);
+    void (*take)(struct described_table *table, const struct sql_result *result);
     const char *select;
     const char *prefix, *schema_column; /* of the condition that names the table, or NULL */
     const char *ending;
@@ -209,16 +207,16 @@ static const struct catalogue_step {
     {take_triggers, "GROUP_CONCAT(DISTINCT EVENT_MANIPULATION) FROM information_schema.TRIGGERS",
      "EVENT_OBJECT_", "SCHEMA", "", true},
     {take_privilege, "", .is_effect = true},
-    {take_position, .select = ""},
+    {NULL, .select = ""}, /* for take_position */
 };
 
-static char *question_of(const struct catalogue_link *link, const struct catalogue_step *step)
+char *catalogue_question(const struct described_table *table, size_t number)
 {
-    const struct described_table *table = link->table;
-    bool is_mysql = sql_client_peer(link->client)->flavour == FLAVOUR_MYSQL;
+    const struct catalogue_step *step = &steps[number];
+    bool is_mysql = table->flavour == FLAVOUR_MYSQL;
     struct buf sql = {0};
     buf_printf(&sql, "SELECT %s", step->select);
-    if (step->take == take_position) {
+    if (!step->take) {
         buf_put_text(&sql, is_mysql ? "@@global.gtid_executed" : "@@global.gtid_binlog_pos");
     } else if (step->take == take_privilege) {
         catalogue_put_sees_triggers(&sql, table->database, table->name);
@@ -227,6 +225,12 @@ static char *question_of(const struct catalogue_link *link, const struct catalog
         buf_put_text(&sql, step->ending);
     }
     return buf_take_text(&sql);
+}
+
+void catalogue_take_answer(struct described_table *table, size_t number,
+                           const struct sql_result *result)
+{
+    steps[number].take(table, result);
 }
 
 /* Taking turns */
@@ -256,8 +260,11 @@ static void on_answer(void *arg, const struct sql_result *result, const struct e
 {
     struct catalogue_link *link = arg;
     note_failure(link, failure);
-    if (result)
-        steps[link->step++].take(link, result);
+    if (result && steps[link->step].take)
+        catalogue_take_answer(link->table, link->step, result);
+    else if (result)
+        take_position(link, result);
+    link->step += result != NULL;
     advance(link);
 }
 
@@ -278,7 +285,8 @@ static void advance(struct catalogue_link *link)
                   QUERY_TIMEOUT_MS, NULL, on_ready, link);
     } else {
         const struct catalogue_step *step = &steps[link->step];
-        char *question = question_of(link, step);
+        table->flavour = sql_client_peer(link->client)->flavour;
+        char *question = catalogue_question(table, link->step);
         sql_fetch(link->client, question,
                   step->is_effect ? REFERENCES_TIMEOUT_MS : QUERY_TIMEOUT_MS, on_answer, link);
         free(question);

@@ -15,6 +15,7 @@ struct table_reference {
 
 struct described_table {
     char *database, *name;
+    enum flavour flavour; /* of the server that describes it */
     struct catalogued_table definition;
     char *failure; /* NULL, or why there is no definition */
     bool is_sequence;
@@ -27,6 +28,12 @@ struct described_table {
     bool sees_triggers;
 };
 void described_table_free(struct described_table *table);
+
+/* For a caller with its own connection: these first questions, in turn, give the definition. */
+#define DEFINITION_QUESTIONS 3
+MUST_CHECK char *catalogue_question(const struct described_table *table, size_t number);
+void catalogue_take_answer(struct described_table *table, size_t number,
+                           const struct sql_result *result);
 
 struct catalogue_link;
 

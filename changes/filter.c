@@ -19,7 +19,7 @@ void change_filter_enter(struct change_filter *filter, const struct timeline *ti
     }
     filter->timeline = timeline;
     gtid_set_free(filter->kept);
-    filter->kept = timeline->kept ? gtid_set_copy(timeline->kept) : NULL;
+    filter->kept = timeline->kept && !filter->wants_lost ? gtid_set_copy(timeline->kept) : NULL;
 }
 
 void change_filter_free(struct change_filter *filter)

@@ -15,6 +15,7 @@ struct change_filter {
     const struct gtid_list *only;
     const struct gtid_set *had; /* a position, whose transactions are left out */
     const struct texts *tables; /* patterns; without any, all tables */
+    bool wants_lost;            /* also what a forced switch has lost */
 
     const struct timeline *timeline; /* the one being read */
     struct gtid_set *kept, *earlier; /* copies, so that a worker may use them */

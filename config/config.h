@@ -79,6 +79,13 @@ struct server_tls_config {
     char *ca;         /* NULL, or what clients' certificates are checked against */
 };
 
+struct watch_config {
+    struct addresses targets;    /* none means no watch, unless `is_for_all` */
+    bool is_for_all;             /* every registered or expected replica */
+    struct texts tables, with;   /* as a schedule's */
+    uint64_t every_ms, sweep_ms; /* a sweep of 0 means none */
+};
+
 struct diff_config {
     char *user, *password; /* by default the primary's */
     struct address source; /* port 0 means whichever server is the primary */
@@ -88,6 +95,7 @@ struct diff_config {
     } repair;
     uint32_t max_running, history;
     struct schedules schedule;
+    struct watch_config watch;
 };
 
 struct archive_config {
@@ -126,6 +134,8 @@ struct config {
     } limits;
     struct {
         bool assume_current_timeline;
+        struct addresses expected;
+        uint64_t pin_for_ms; /* 0 means no pin */
     } replicas;
     struct {
         uint64_t span;
@@ -158,6 +168,9 @@ MUST_CHECK struct config *config_load_again(const char *path, struct error *err)
 /* For tools that only need to find the relay. Passwords in files or variables are left empty. */
 MUST_CHECK struct config *config_load_without_secrets(const char *path, struct error *err);
 void config_free(struct config *config); /* NULL is fine */
+
+/* Whether diffs log in with another account than the primary's. */
+bool diffs_have_own_account(const struct config *config);
 
 /* NULL if there is none. */
 const struct user *config_find_user(const struct config *config, const char *name);

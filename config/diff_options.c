@@ -1,7 +1,9 @@
 /* Reads and checks the options of a diff, for CREATE DIFF and for the schedule alike. */
 #include "config/diff_options.h"
 
+#include "binlog/gtid/gtid.h"
 #include "common/client/sql_text.h"
+#include "common/clock.h"
 #include "common/mem.h"
 
 #include <inttypes.h>
@@ -108,6 +110,32 @@ static bool add_patterns(const struct diff_option *option UNUSED, void *field, c
     }
 }
 
+static bool is_position(const char *text)
+{
+    struct error ignored;
+    bool is_valid = false;
+    for (enum flavour flavour = 0; flavour < FLAVOUR_COUNT; flavour++) {
+        struct gtid_set *position = gtid_set_parse(flavour, text, &ignored);
+        is_valid |= position && !gtid_set_is_empty(position);
+        gtid_set_free(position);
+    }
+    return is_valid;
+}
+
+static bool set_point(const struct diff_option *option UNUSED, void *field, const char *value,
+                      struct error *err)
+{
+    char **point = field;
+    int64_t time;
+    uint64_t ago_ms;
+    if (!utc_parse(value, &time) && !duration_parse(value, &ago_ms, err) && !is_position(value))
+        return fail(err, "expected a time in UTC such as '2026-01-31 23:59:59', a duration such "
+                         "as '30m', or a GTID position");
+    free(*point);
+    *point = xstrdup(value);
+    return true;
+}
+
 #define FIELD(member) offsetof(struct diff_options, member)
 
 static const struct diff_option known_options[] = {
@@ -128,6 +156,7 @@ static const struct diff_option known_options[] = {
     {"retry_for", set_duration, FIELD(retry_for_ms), 0, YEAR},
     {"max_script", set_size, FIELD(max_script), 0, 0},
     {"fire_triggers", set_flag, FIELD(fire_triggers), 0, 0},
+    {"changed_since", set_point, FIELD(changed_since), 0, 0},
 };
 
 struct diff_options diff_options_default(void)
@@ -150,6 +179,7 @@ void diff_options_free(struct diff_options *options)
     texts_free(&options->exclude);
     texts_free(&options->ignore_columns);
     texts_free(&options->given);
+    free(options->changed_since);
     *options = (struct diff_options){0};
 }
 
@@ -200,4 +230,46 @@ bool diff_options_add_table(struct diff_options *options, const char *pattern, s
         return fail(err, "'%.64s' names no table; write 'db.table' or 'db.*'", pattern);
     texts_add(&options->tables, xstrdup(pattern));
     return true;
+}
+
+bool diff_options_fill(struct diff_options *options, const struct texts *tables,
+                       const struct texts *with, struct error *err)
+{
+    for (size_t i = 0; i < tables->count; i++) {
+        if (!diff_options_add_table(options, tables->items[i], err))
+            return false;
+    }
+    for (size_t i = 0; i < with->count; i++) {
+        if (!diff_options_apply(options, with->items[i], err))
+            return false;
+    }
+    return true;
+}
+
+static bool texts_equal(const struct texts *a, const struct texts *b)
+{
+    for (size_t i = 0; i < a->count && i < b->count; i++) {
+        if (strcmp(a->items[i], b->items[i]) != 0)
+            return false;
+    }
+    return a->count == b->count;
+}
+
+bool diff_options_equal(const struct diff_options *a, const struct diff_options *b)
+{
+    return texts_equal(&a->tables, &b->tables) && texts_equal(&a->given, &b->given);
+}
+
+struct diff_options diff_options_copy(const struct diff_options *options)
+{
+    struct diff_options copy = diff_options_default();
+    struct error ignored; /* each was valid once */
+    for (size_t i = 0; i < options->tables.count; i++)
+        texts_add(&copy.tables, xstrdup(options->tables.items[i]));
+    for (size_t i = 0; i < options->given.count; i += 2) {
+        if (!diff_options_set(&copy, options->given.items[i], options->given.items[i + 1],
+                              &ignored))
+            break;
+    }
+    return copy;
 }

@@ -12,12 +12,16 @@ struct diff_options {
     uint64_t max_duration_ms, max_lag_ms;                     /* the same */
     uint64_t samples, chunk_rows, chunk_time_ms, max_hold_ms, retry_for_ms;
     uint64_t max_script; /* bytes of values that are kept for the repair script */
+    char *changed_since; /* NULL, or a time, a duration or a GTID position */
 
     struct texts given; /* the names and values that were set, in turn */
 };
 
 struct diff_options diff_options_default(void);
+struct diff_options diff_options_copy(const struct diff_options *options);
 void diff_options_free(struct diff_options *options);
+/* Whether they were given in the same words. */
+bool diff_options_equal(const struct diff_options *a, const struct diff_options *b);
 
 MUST_CHECK bool diff_options_set(struct diff_options *options, const char *name, const char *value,
                                  struct error *err);
@@ -26,3 +30,6 @@ MUST_CHECK bool diff_options_apply(struct diff_options *options, const char *set
                                    struct error *err);
 MUST_CHECK bool diff_options_add_table(struct diff_options *options, const char *pattern,
                                        struct error *err);
+/* Takes the `tables` and the `with` of a schedule or of the watch. */
+MUST_CHECK bool diff_options_fill(struct diff_options *options, const struct texts *tables,
+                                  const struct texts *with, struct error *err);

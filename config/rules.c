@@ -1,6 +1,8 @@
 /* Checks the rules that concern several keys, and fills the defaults that depend on other keys. */
 #include "config/option.h"
 
+#include "config/diff_options.h"
+
 #include "common/mem.h"
 
 #include <stdio.h>
@@ -46,20 +48,49 @@ bool finish_user(const struct record_reader *reader, struct error *err)
     return true;
 }
 
-bool finish_schedule(const struct record_reader *reader, struct error *err)
+/* Leaves the list empty if it says "all". */
+static bool finish_targets(const struct record_reader *reader, const char *key,
+                           struct addresses *targets, struct error *err)
 {
-    struct addresses *targets = &((struct schedule *)reader->record)->targets;
-    if (!line_of_key(reader, "at") == !line_of_key(reader, "every"))
-        return fail_key(reader, "every", err, "a schedule needs either 'at' or 'every'");
     for (size_t i = 0; i < targets->count; i++) {
         if (targets->items[i].port)
             continue;
         if (targets->count > 1)
-            return fail_key(reader, "targets", err, "%stargets: write either all or addresses",
-                            reader->prefix);
+            return fail_key(reader, key, err, "%s%s: write either all or addresses", reader->prefix,
+                            key);
         targets->count = 0;
     }
     return true;
+}
+
+bool finish_schedule(const struct record_reader *reader, struct error *err)
+{
+    if (!line_of_key(reader, "at") == !line_of_key(reader, "every"))
+        return fail_key(reader, "every", err, "a schedule needs either 'at' or 'every'");
+    return finish_targets(reader, "targets", &((struct schedule *)reader->record)->targets, err);
+}
+
+static bool finish_watch(const struct record_reader *reader, struct error *err)
+{
+    static const char *const others[] = {"diff.watch.tables", "diff.watch.every",
+                                         "diff.watch.sweep", "diff.watch.with"};
+    struct watch_config *watch = &((struct config *)reader->record)->diff.watch;
+    for (size_t i = 0; i < ARRAY_LEN(others); i++) {
+        if (!watch->targets.count && line_of_key(reader, others[i]))
+            return fail_key(reader, others[i], err,
+                            "%s needs diff.watch.targets: write all or addresses", others[i]);
+    }
+    struct diff_options options = diff_options_default();
+    bool are_valid = diff_options_fill(&options, &watch->tables, &watch->with, err);
+    bool would_end = options.row_limit || options.max_duration_ms || options.changed_since;
+    diff_options_free(&options);
+    if (!are_valid || would_end)
+        return fail_key(reader, "diff.watch.with", err, "diff.watch: %s",
+                        are_valid ? "row_limit, max_duration and changed_since are for a diff "
+                                    "that ends, and the watch does not"
+                                  : "it has too many tables or options");
+    watch->is_for_all = watch->targets.count && !watch->targets.items[0].port;
+    return finish_targets(reader, "diff.watch.targets", &watch->targets, err);
 }
 
 bool check_pair(const struct record_reader *reader, const char *first, const char *second,
@@ -141,6 +172,12 @@ static bool check_failover(const struct record_reader *reader, struct error *err
            check_pair(reader, "failover.replica.user", "failover.replica.password", err);
 }
 
+bool diffs_have_own_account(const struct config *config)
+{
+    return strcmp(config->diff.user, config->primary.user) != 0 ||
+           strcmp(config->diff.password, config->primary.password) != 0;
+}
+
 bool finish_config(const struct record_reader *reader, struct error *err)
 {
     struct config *config = reader->record;
@@ -159,5 +196,5 @@ bool finish_config(const struct record_reader *reader, struct error *err)
            check_pair(reader, "diff.tls.cert", "diff.tls.key", err) &&
            check_pair(reader, "diff.repair.user", "diff.repair.password", err) &&
            finish_archive(reader, err) && order_retry_bounds(reader, err) &&
-           inherit_diff_password(reader, err);
+           finish_watch(reader, err) && inherit_diff_password(reader, err);
 }

@@ -233,7 +233,7 @@ static bool parse_address(UNUSED const struct loader *loader, const struct optio
     return address_parse(text, option->type == &type_address ? 0 : SERVER_PORT, value, err);
 }
 
-/* "all" is left as an address without a port, for finish_schedule. */
+/* "all" is left as an address without a port, for finish_targets. */
 static bool parse_target(const struct loader *loader, const struct option_def *option,
                          const char *text, void *value, struct error *err)
 {

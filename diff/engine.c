@@ -119,6 +119,41 @@ static void start_waiting_jobs(struct diff_engine *engine)
     }
 }
 
+static struct diff_job *new_job(struct diff_engine *engine, struct diff_request *request)
+{
+    struct diff_job *job = xcalloc(1, sizeof *job);
+    job->id = engine->next_id++;
+    job->target = request->target;
+    job->options = request->options;
+    job->is_scheduled = request->is_scheduled;
+    job->created_at = wall_ms() / 1000;
+    int64_t first_created_at = history_first_created_at(&engine->jobs, &job->target);
+    job->first_created_at = first_created_at ? first_created_at : job->created_at;
+    return job;
+}
+
+struct diff_job *diff_reserve(struct diff_engine *engine, struct diff_request *request)
+{
+    struct diff_job *job = new_job(engine, request);
+    job->is_from_watch = true;
+    job->state = DIFF_COMPLETED;
+    job->started_at = job->ended_at = job->created_at;
+    save(engine, job, NULL, NULL);
+    return job;
+}
+
+void diff_adopt(struct diff_engine *engine, struct diff_job *job)
+{
+    struct diff_job *newer = TAILQ_FIRST(&engine->jobs);
+    while (newer && newer->id < job->id)
+        newer = TAILQ_NEXT(newer, link);
+    if (newer)
+        TAILQ_INSERT_BEFORE(newer, job, link);
+    else
+        TAILQ_INSERT_TAIL(&engine->jobs, job, link);
+    trim_history(engine, job);
+}
+
 struct diff_job *diff_create(struct diff_engine *engine, struct diff_request *request,
                              done_fn *done, void *arg, struct error *err)
 {
@@ -130,14 +165,7 @@ struct diff_job *diff_create(struct diff_engine *engine, struct diff_request *re
         error_set(err, 0, "%d diffs are waiting already; stop or delete some", UNFINISHED_MAX);
         return NULL;
     }
-    struct diff_job *job = xcalloc(1, sizeof *job);
-    job->id = engine->next_id++;
-    job->target = request->target;
-    job->options = request->options;
-    job->is_scheduled = request->is_scheduled;
-    job->created_at = wall_ms() / 1000;
-    int64_t first_created_at = history_first_created_at(&engine->jobs, &job->target);
-    job->first_created_at = first_created_at ? first_created_at : job->created_at;
+    struct diff_job *job = new_job(engine, request);
     TAILQ_INSERT_TAIL(&engine->jobs, job, link);
     diff_log(job, job->is_scheduled ? "created by the schedule" : "created");
     save(engine, job, done, arg);
@@ -252,12 +280,26 @@ static void on_tick(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
     timer_start(engine->tick, TICK_MS);
 }
 
+/* The relay was killed between diff_reserve and diff_adopt. */
+static void discard_reserved_jobs(struct diff_engine *engine)
+{
+    for (struct diff_job *job = TAILQ_FIRST(&engine->jobs), *newer; job; job = newer) {
+        newer = TAILQ_NEXT(job, link);
+        if (!job->is_from_watch || job->table_count)
+            continue;
+        struct state_batch *batch = state_batch_new();
+        discard(engine, job, batch);
+        state_commit(engine->host->state, batch, NULL, NULL);
+    }
+}
+
 struct diff_engine *diff_engine_new(const struct diff_host *host)
 {
     struct diff_engine *engine = xcalloc(1, sizeof *engine);
     engine->host = host;
     TAILQ_INIT(&engine->jobs);
     engine->next_id = diff_load_jobs(host->state, &engine->jobs);
+    discard_reserved_jobs(engine);
     for (struct diff_job *job = TAILQ_FIRST(&engine->jobs); job; job = TAILQ_NEXT(job, link)) {
         job->has_connected = job->state == DIFF_STARTED; /* its servers may be restarting too */
         if (diff_job_is_unfinished(job))

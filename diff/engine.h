@@ -27,6 +27,13 @@ struct diff_request {
 };
 MUST_CHECK struct diff_job *diff_create(struct diff_engine *engine, struct diff_request *request,
                                         done_fn *done, void *arg, struct error *err);
+/*
+ * For the watch: a completed job without tables, under whose id details can be saved. Nobody sees
+ * it until the caller has given it a table and has it adopted. Or the caller erases and frees it.
+ */
+MUST_CHECK struct diff_job *diff_reserve(struct diff_engine *engine, struct diff_request *request);
+void diff_adopt(struct diff_engine *engine, struct diff_job *job);
+
 MUST_CHECK bool diff_stop(struct diff_engine *engine, struct diff_job *job, done_fn *done,
                           void *arg, struct error *err);
 MUST_CHECK bool diff_resume(struct diff_engine *engine, struct diff_job *job, done_fn *done,

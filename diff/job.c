@@ -3,6 +3,7 @@
 
 #include "common/clock.h"
 #include "common/mem.h"
+#include "diff/changed/since.h"
 #include "diff/compare/plan.h"
 #include "diff/compare/walk.h"
 #include "diff/repair/mender.h"
@@ -33,6 +34,7 @@ struct diff_runner {
     /* One attempt: all of it ends together. */
     struct link *link;
     struct pace *pace;
+    struct changes_since *since; /* only with changed_since */
     struct diff_plan *plan;
     struct table_walk *walk; /* at most one of these three is at work */
     struct script_maker *script;
@@ -59,9 +61,11 @@ static void end_attempt(struct diff_runner *runner)
 {
     end_table_work(runner);
     plan_free(runner->plan);
+    since_free(runner->since);
     pace_free(runner->pace);
     link_free(runner->link);
     runner->plan = NULL;
+    runner->since = NULL;
     runner->pace = NULL;
     runner->link = NULL;
 }
@@ -209,7 +213,10 @@ static void start_table_work(struct diff_runner *runner, struct diff_table *tabl
     } else {
         if (diff_rows_differing(&table->counts) == 0)
             runner->compared_from = store_written(runner->host->store);
-        runner->walk = walk_start(link, runner->pace, table, on_advance, next_table, runner);
+        struct walk_plan plan = {on_advance, next_table, runner,
+                                 .changed =
+                                     runner->since ? since_keys(runner->since, table) : NULL};
+        runner->walk = walk_start(link, runner->pace, table, &plan);
     }
 }
 
@@ -235,6 +242,8 @@ static void on_planned(void *arg)
 {
     struct diff_runner *runner = arg;
     struct diff_job *job = runner->job;
+    if (runner->since)
+        since_select_tables(runner->since, job);
     diff_log(job, "comparing %zu table%s with %s", job->table_count,
              job->table_count == 1 ? "" : "s", runner->link->source.name);
     struct state_batch *batch = state_batch_new();
@@ -245,7 +254,7 @@ static void on_planned(void *arg)
     next_table(runner);
 }
 
-static void on_caught_up(void *arg)
+static void list_tables(void *arg)
 {
     struct diff_runner *runner = arg;
     if (runner->job->table_count || diff_job_is_repairing(runner->job))
@@ -254,11 +263,22 @@ static void on_caught_up(void *arg)
         runner->plan = plan_start(runner->link, on_planned, runner);
 }
 
+static void read_changes(void *arg)
+{
+    struct diff_runner *runner = arg;
+    runner->since = since_new(runner->link, runner->pace);
+    since_read(runner->since, list_tables, runner);
+}
+
 static void on_open(void *arg)
 {
     struct diff_runner *runner = arg;
-    runner->job->has_connected = true;
-    pace_catch_up(runner->pace, on_caught_up, runner);
+    struct diff_job *job = runner->job;
+    job->has_connected = true;
+    pace_catch_up(runner->pace,
+                  job->options.changed_since && !diff_job_is_repairing(job) ? read_changes
+                                                                            : list_tables,
+                  runner);
 }
 
 static void begin_attempt(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)

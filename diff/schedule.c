@@ -17,15 +17,6 @@ bool schedule_is_due(const struct schedule *schedule, int64_t since_ms, int64_t 
     return (now_ms - offset) / period > (since_ms - offset) / period;
 }
 
-static bool texts_equal(const struct texts *a, const struct texts *b)
-{
-    for (size_t i = 0; i < a->count && i < b->count; i++) {
-        if (strcmp(a->items[i], b->items[i]) != 0)
-            return false;
-    }
-    return a->count == b->count;
-}
-
 /* Two entries that differ only in their options are different runs. */
 static bool is_under_way(const struct diff_engine *engine, const struct diff_request *request)
 {
@@ -33,8 +24,7 @@ static bool is_under_way(const struct diff_engine *engine, const struct diff_req
     for (; job; job = TAILQ_NEXT(job, link)) {
         if (job->is_scheduled && diff_job_is_unfinished(job) &&
             address_equal(&job->target, &request->target) &&
-            texts_equal(&job->options.tables, &request->options.tables) &&
-            texts_equal(&job->options.given, &request->options.given))
+            diff_options_equal(&job->options, &request->options))
             return true;
     }
     return false;
@@ -49,26 +39,13 @@ static bool is_excluded(const struct schedule *schedule, const struct address *t
     return false;
 }
 
-static bool fill_options(const struct schedule *schedule, struct diff_options *options,
-                         struct error *err)
-{
-    for (size_t i = 0; i < schedule->tables.count; i++) {
-        if (!diff_options_add_table(options, schedule->tables.items[i], err))
-            return false;
-    }
-    for (size_t i = 0; i < schedule->with.count; i++) {
-        if (!diff_options_apply(options, schedule->with.items[i], err))
-            return false;
-    }
-    return true;
-}
-
 static void run_on(void *arg, const struct address *target)
 {
     const struct due_entry *run = arg;
     struct error err;
     struct diff_request request = {*target, diff_options_default(), .is_scheduled = true};
-    bool ok = fill_options(run->schedule, &request.options, &err);
+    bool ok =
+        diff_options_fill(&request.options, &run->schedule->tables, &run->schedule->with, &err);
     /* A replica that the entry compares the others with cannot be compared with itself. */
     if (!ok || is_excluded(run->schedule, target) ||
         address_equal(target, &request.options.source) || is_under_way(run->engine, &request))

@@ -71,6 +71,18 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: Less than a tenth of the data folder's disk is free.}
+      - alert: BinrelayHistoryShort
+        # Only once files are being deleted, since a new relay's history is short anyway.
+        expr: >
+          time() - binrelay_binlog_oldest_event_timestamp_seconds < 20 * 3600
+            and delta(binrelay_binlog_oldest_event_timestamp_seconds[1d]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: The stored binlogs reach back less than 20 hours.}
+      - alert: BinrelayCertificateExpiring
+        expr: binrelay_tls_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        labels: {severity: warning}
+        annotations: {summary: The relay's certificate expires within 14 days.}
       - alert: BinrelaySlowSyncs
         expr: histogram_quantile(0.99, rate(binrelay_binlog_sync_seconds_bucket[5m])) > 0.25
         for: 10m
@@ -112,6 +124,52 @@ groups:
         expr: binrelay_gaps_expired > 0
         labels: {severity: warning}
         annotations: {summary: Transactions are missing from a GTID sequence.}
+      - alert: BinrelayReplicaMissing
+        expr: binrelay_replica_state{state="missing"} == 1
+        for: 45s
+        labels: {severity: critical}
+        annotations: {summary: "The replica {{ $labels.target }} is away and does not answer."}
+      - alert: BinrelayReplicaStopped
+        expr: binrelay_replica_state{state="stopped"} == 1
+        for: 45s
+        labels: {severity: critical}
+        annotations: {summary: "Replication has stopped on {{ $labels.target }}."}
+      - alert: BinrelayReplicaDrifted
+        expr: binrelay_replica_state{state="drifted"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The watch has found rows on {{ $labels.target }} that differ from the primary's."
+      - alert: BinrelayReplicaErrant
+        expr: binrelay_replica_state{state="errant"} == 1
+        for: 45s
+        labels: {severity: warning}
+        annotations:
+          summary: "The replica {{ $labels.target }} has transactions that the primary never had."
+      - alert: BinrelayReplicaLagging
+        expr: binrelay_replica_state{state="lagging"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The replica {{ $labels.target }} is more than 30 seconds behind."}
+      - alert: BinrelayReplicaUnchecked
+        # It stays quiet for a replica on which the relay has had no account.
+        expr: >
+          binrelay_replica_answering == 0 and max_over_time(binrelay_replica_answering[1d]) == 1
+            unless ignoring (state) binrelay_replica_state{state="missing"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The replica {{ $labels.target }} no longer answers, so a stop would not show."
+      - alert: BinrelayWatchBehind
+        expr: binrelay_watch_lag_seconds > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Changes have waited for five minutes to be checked on {{ $labels.target }}."
+      - alert: BinrelayWatchHeldUp
+        expr: binrelay_watch_held_up == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "The watch cannot check {{ $labels.target }}."}
       - alert: BinrelayReplicaDiffers
         expr: binrelay_diff_last_mismatch == 1
         labels: {severity: warning}

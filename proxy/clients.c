@@ -256,6 +256,7 @@ static struct admin_host admin_host_of(struct relay *relay)
         .archive = relay->archive,
         .refetcher = relay->refetcher,
         .diffs = relay->diffs->engine,
+        .health = relay->health,
         .arg = relay,
         .reload = reload,
         .restart = request_restart,

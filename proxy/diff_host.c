@@ -3,12 +3,14 @@
 
 #include "common/clock.h"
 #include "common/mem.h"
+#include "proxy/health/health.h"
 #include "proxy/relay.h"
-#include "proxy/sql/sql.h"
 #include "proxy/stream/stream.h"
 #include "proxy/upstream/upstream.h"
 #include "proxy/wire/listener.h"
 #include "proxy/wire/session.h"
+
+#define LOG_THREADS 2
 
 struct diff_hold {
     struct diffs *diffs;
@@ -28,14 +30,27 @@ static struct diff_disk get_disk(void *arg)
     return (struct diff_disk){config->data_dir, config->retention.min_free};
 }
 
+static bool get_history(void *arg, struct history_host *history, struct error *err)
+{
+    struct diffs *diffs = arg;
+    const struct relay *relay = diffs->relay;
+    if (!diffs->log_lane)
+        diffs->log_lane = lane_new(relay->loop, "changed", LOG_THREADS, err);
+    *history = (struct history_host){diffs->log_lane,
+                                     relay->store,
+                                     relay->index,
+                                     relay->table_index,
+                                     {relay->config->data_dir, relay->config->retention.min_free}};
+    return diffs->log_lane != NULL;
+}
+
 static struct diff_primary get_primary(void *arg)
 {
     const struct relay *relay = ((struct diffs *)arg)->relay;
     const struct config *config = relay->config;
     struct upstream_status status = upstream_status(relay->upstream);
     /* CHANGE MASTER may have replaced the account that the configuration names. */
-    bool shares_account = strcmp(config->diff.user, config->primary.user) == 0 &&
-                          strcmp(config->diff.password, config->primary.password) == 0;
+    bool shares_account = !diffs_have_own_account(config);
     return (struct diff_primary){
         .address = status.address,
         .user = shares_account ? status.user : NULL,
@@ -49,11 +64,16 @@ static void each_replica(void *arg, diff_replica_fn *visit, void *visit_arg)
 {
     const struct listener *listener = ((struct diffs *)arg)->relay->listener;
     for (struct session *session = NULL; (session = listener_next(listener, session));) {
-        const struct registration *registration = &session->registration;
-        if (registration->is_made && registration->address.port && stream_of(session) &&
-            !sql_user_variable(session->sql, "binrelay_timeline")) /* as a chained relay sets */
-            visit(visit_arg, &registration->address);
+        if (session_is_replica(session))
+            visit(visit_arg, &session->registration.address);
     }
+}
+
+static void each_expected(void *arg, diff_replica_fn *visit, void *visit_arg)
+{
+    const struct addresses *expected = &((struct diffs *)arg)->relay->config->replicas.expected;
+    for (size_t i = 0; i < expected->count; i++)
+        visit(visit_arg, &expected->items[i]);
 }
 
 static bool may_send(void *arg, const struct gtid *gtid UNUSED, struct log_position start)
@@ -129,13 +149,16 @@ struct diffs *diffs_start(struct relay *relay)
         .config = get_config,
         .primary = get_primary,
         .disk = get_disk,
+        .history = get_history,
         .each_replica = each_replica,
+        .each_expected = each_expected,
         .hold = take_hold,
         .move_gate = move_gate,
         .is_intact = is_intact,
         .release = release,
     };
     diffs->engine = diff_engine_new(&diffs->host);
+    diffs->watches = watches_start(&diffs->host, diffs->engine);
     return diffs;
 }
 
@@ -143,6 +166,8 @@ void diffs_free(struct diffs *diffs)
 {
     if (!diffs)
         return;
+    watches_free(diffs->watches);
     diff_engine_free(diffs->engine);
+    lane_free(diffs->log_lane);
     free(diffs);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "diff/engine.h"
+#include "diff/watch/watches.h"
 
 struct relay;
 
@@ -10,6 +11,8 @@ struct diffs {
     struct relay *relay;
     struct diff_host host;
     struct diff_engine *engine;
+    struct watches *watches;
+    struct lane *log_lane; /* NULL until the log is first read for its changed rows */
     struct histogram hold_time;
     uint64_t broken_holds;
 };

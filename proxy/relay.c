@@ -10,6 +10,7 @@
 #include "proxy/diff_host.h"
 #include "proxy/failover/failover.h"
 #include "proxy/gaps/gaps.h"
+#include "proxy/health/health.h"
 #include "proxy/metrics/endpoint.h"
 #include "proxy/restart/handover.h"
 #include "proxy/restart/restart.h"
@@ -150,6 +151,22 @@ static bool start_upkeep(struct relay *relay, struct error *err)
     return (relay->refetcher = refetcher_start(&relay->upkeep));
 }
 
+static struct health_host health_host_of(struct relay *relay)
+{
+    return (struct health_host){
+        .loop = relay->loop,
+        .config = (const struct config *const *)&relay->config,
+        .probe_lane = &relay->probe_lane,
+        .state = relay->state,
+        .store = relay->store,
+        .index = relay->index,
+        .pins = retention_pins(relay->retention),
+        .upstream = relay->upstream,
+        .streams = relay->streams,
+        .watches = relay->diffs->watches,
+    };
+}
+
 static bool start_metrics(struct relay *relay, struct error *err)
 {
     struct metrics_host host = {
@@ -169,7 +186,9 @@ static bool start_metrics(struct relay *relay, struct error *err)
         .retention = relay->retention,
         .refetcher = relay->refetcher,
         .listener = &relay->listener,
+        .health = relay->health,
         .diffs = relay->diffs->engine,
+        .watches = relay->diffs->watches,
         .hold_time = &relay->diffs->hold_time,
         .broken_holds = &relay->diffs->broken_holds,
     };
@@ -191,7 +210,8 @@ static bool start_parts(struct relay *relay, struct error *err)
     return (relay->upstream = upstream_start(upstream_context_of(relay), err)) &&
            (relay->failover = failover_start(failover_host_of(relay), err)) &&
            start_upkeep(relay, err) && (relay->diffs = diffs_start(relay)) &&
-           start_metrics(relay, err) && (relay->clients = clients_start(relay, err));
+           (relay->health = health_start(health_host_of(relay))) && start_metrics(relay, err) &&
+           (relay->clients = clients_start(relay, err));
 }
 
 /* A stop that was asked for in the same turn goes first. */
@@ -249,7 +269,9 @@ static void stop_parts(struct relay *relay)
 {
     restart_free(relay->restart);
     metrics_free(relay->metrics);
+    health_stop(relay->health);
     clients_free(relay->clients);
+    health_free(relay->health);
     failover_free(relay->failover);
     refetcher_free(relay->refetcher);
     diffs_free(relay->diffs);
@@ -297,6 +319,7 @@ void relay_free(struct relay *relay)
     if (!relay)
         return;
     relay_close(relay);
+    lane_free(relay->probe_lane);
     lane_free(relay->lanes.login);
     lane_free(relay->lanes.archive);
     lane_free(relay->lanes.background);

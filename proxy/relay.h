@@ -35,6 +35,8 @@ struct relay {
     struct importer *importer;
     struct refetcher *refetcher;
     struct diffs *diffs;
+    struct health *health;
+    struct lane *probe_lane; /* logins to replicas; NULL before the first */
     struct metrics *metrics;
     struct restart *restart;
     struct clients *clients;

@@ -4,6 +4,7 @@
 #include "config/config.h"
 #include "index/sparse/sparse.h"
 #include "proxy/failover/failover.h"
+#include "proxy/health/health.h"
 #include "proxy/relay.h"
 #include "proxy/upstream/upstream.h"
 #include "proxy/wire/listener.h"
@@ -27,6 +28,7 @@ static void apply(struct relay *relay, struct buf *changes)
         archive_reload(relay->archive, &relay->config->archive);
     upstream_reload(relay->upstream, relay->config, changes);
     failover_reload(relay->failover);
+    health_reload(relay->health);
 }
 
 static void log_changes(const char *path, const char *changes)

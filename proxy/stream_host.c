@@ -2,6 +2,7 @@
 #include "proxy/stream_host.h"
 
 #include "proxy/gaps/gaps.h"
+#include "proxy/health/health.h"
 #include "proxy/relay.h"
 #include "proxy/upkeep/refetch.h"
 #include "proxy/upstream/upstream.h"
@@ -34,6 +35,12 @@ static void on_replica_started(void *arg, const struct gtid_set *position, const
     gaps_note_start(relay->gaps, position, who);
 }
 
+static void on_stream_ended(void *arg, const struct stream *stream)
+{
+    const struct relay *relay = arg;
+    health_stream_ended(relay->health, stream);
+}
+
 static void on_damage_found(void *arg, const struct binlog_file *file)
 {
     const struct relay *relay = arg;
@@ -52,6 +59,7 @@ struct stream_host stream_host_of(struct relay *relay)
         .ask_primary = ask_primary,
         .primary_gtids = get_primary_gtids,
         .replica_started = on_replica_started,
+        .stream_ended = on_stream_ended,
         .damage_found = on_damage_found,
     };
 }

@@ -62,6 +62,7 @@ struct chunk_walk {
     unsigned pending; /* reads under way */
     unsigned shortenings;
     uint64_t chunk_rows;
+    uint64_t slice_end; /* the count of compared rows at which the plan ends the walk, or 0 */
 };
 
 static void next_chunk(void *arg);
@@ -82,6 +83,8 @@ static uint64_t rows_allowed(const struct chunk_walk *walk, uint64_t in_flight)
     uint64_t used = diff_rows_compared(&walk->table->counts) + in_flight;
     if (options->row_limit)
         rows = used < options->row_limit ? MIN(rows, options->row_limit - used) : 0;
+    if (walk->slice_end)
+        rows = used < walk->slice_end ? MIN(rows, walk->slice_end - used) : 0;
     return rows;
 }
 
@@ -98,6 +101,13 @@ static void resize(struct source_range *range, uint64_t rows, uint64_t bytes)
 }
 
 /* Ending a chunk. */
+
+static bool is_slice_over(const struct chunk_walk *walk)
+{
+    uint64_t until_ms = walk->comparison->plan.until_ms;
+    return (until_ms && steady_ms() >= until_ms) ||
+           (walk->slice_end && diff_rows_compared(&walk->table->counts) >= walk->slice_end);
+}
 
 static void apply_chunk(struct chunk_walk *walk)
 {
@@ -120,7 +130,11 @@ static void apply_chunk(struct chunk_walk *walk)
     walk->now = walk->ahead;
     walk->ahead = spent;
     walk->shortenings = 0;
-    pace_throttle(comparison->pace, rows, next_chunk, walk);
+    pace_owe(comparison->pace, rows);
+    if (is_slice_over(walk))
+        walk->ended(walk->arg, NULL);
+    else
+        pace_throttle(comparison->pace, 0, next_chunk, walk);
 }
 
 static void on_audited(void *arg, const char *flaw)
@@ -386,6 +400,8 @@ struct chunk_walk *chunk_walk_new(struct table_comparison *comparison, chunks_en
         .chunk_rows = FIRST_ROWS,
     };
     walk->sums_keys = audit_sums_keys(walk->audit);
+    if (comparison->plan.most_rows)
+        walk->slice_end = diff_rows_compared(&walk->table->counts) + comparison->plan.most_rows;
     return walk;
 }
 

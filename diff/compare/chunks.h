@@ -4,8 +4,9 @@
 #include "diff/compare/comparison.h"
 
 /*
- * Without a `flaw` the table is completed. With one, which completes the phrase "since ...", the
- * key cannot be trusted, nor can what was found so far. Both servers are idle then.
+ * Without a `flaw` the table is completed, or the plan's slice is over. With one, which completes
+ * the phrase "since ...", the key cannot be trusted, nor can what was found so far. Both servers
+ * are idle then.
  */
 typedef void chunks_end_fn(void *arg, const char *flaw);
 

@@ -20,7 +20,8 @@ bool comparison_part_differs(const struct table_comparison *comparison)
 void comparison_apply_part(struct table_comparison *comparison)
 {
     struct diff_table *table = comparison->table;
-    if (!diff_rows_differing(&table->counts) && comparison_part_differs(comparison))
+    if (!comparison->plan.tap && !diff_rows_differing(&table->counts) &&
+        comparison_part_differs(comparison))
         diff_warn(comparison->link->job, "%s.%s has rows that differ", table->database,
                   table->name);
 
@@ -28,7 +29,7 @@ void comparison_apply_part(struct table_comparison *comparison)
                  steady_ms() - comparison->saved_ms >= SAVE_EVERY_MS;
     struct state_batch *batch = saves ? state_batch_new() : NULL;
     tally_apply(&comparison->tally, batch);
-    comparison->advanced(comparison->arg);
+    comparison->plan.advanced(comparison->plan.arg);
     if (saves)
         comparison_save(comparison, batch);
 }
@@ -44,6 +45,10 @@ void comparison_save(struct table_comparison *comparison, struct state_batch *ba
 {
     comparison->table->updated_at = wall_ms() / 1000;
     comparison->saved_ms = steady_ms();
+    if (comparison->plan.only_counts) {
+        state_batch_free(batch);
+        return;
+    }
     diff_put_table(batch, comparison->link->job, comparison->table);
     state_commit(comparison->link->host->state, batch, NULL, NULL);
 }

@@ -1,19 +1,20 @@
 /*
- * What the two ways of comparing a table share: chunks.h reads it in key order, scan.h reads it
- * whole. Both work in parts. A part's counts and details join the table's record together.
+ * What the ways of comparing a table share: chunks.h reads it in key order, scan.h reads it whole,
+ * and lookups.h reads given rows. All work in parts. A part's counts and details join the table's
+ * record together.
  */
 #pragma once
 
 #include "diff/compare/decider.h"
 #include "diff/compare/inspection.h"
+#include "diff/compare/walk.h"
 
 struct table_comparison {
     struct link *link;
     struct pace *pace;
     struct diff_table *table;
     const struct diff_options *options;
-    step_fn *advanced; /* called after each part */
-    void *arg;
+    struct walk_plan plan;
 
     struct inspection inspection;
     struct shape *shape;

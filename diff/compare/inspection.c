@@ -81,7 +81,7 @@ void inspection_start(struct inspection *inspection, inspected_fn *done, void *a
 {
     inspection->inspected = done;
     inspection->arg = arg;
-    describe_sides(inspection, describe_table, on_described);
+    describe_sides(inspection, describe_if_changed, on_described);
 }
 
 static void on_described_again(void *arg)

@@ -13,7 +13,7 @@ struct inspection {
     struct pace *pace;
     const struct diff_table *table;
 
-    struct definition sides[SIDE_COUNT];
+    struct definition sides[SIDE_COUNT]; /* may start as an earlier inspection has left them */
     struct describer describers[SIDE_COUNT];
     unsigned pending, tries;
     struct log_position mark;

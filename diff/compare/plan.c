@@ -105,20 +105,19 @@ static void merge_sides(struct diff_plan *plan)
     plan->count = kept;
 }
 
-/* A mistyped name must not end in a clean report. */
-static const char *find_idle_pattern(const struct diff_plan *plan)
+const char *plan_idle_pattern(const struct texts *patterns, const struct diff_table *tables,
+                              size_t count)
 {
-    const struct texts *patterns = &plan->link->job->options.tables;
     for (size_t i = 0; i < patterns->count; i++) {
-        const struct diff_table *table = plan->tables;
-        size_t left = plan->count;
+        const struct diff_table *table = tables;
+        size_t left = count;
         for (; left && !diff_pattern_selects(patterns->items[i], table->database, table->name);
              left--)
             table++;
         if (!left)
             return patterns->items[i];
     }
-    return plan->count ? NULL : "*.*";
+    return count ? NULL : "*.*";
 }
 
 static void give_to_job(void *arg)
@@ -143,7 +142,10 @@ static void on_listed(void *arg)
     if (--plan->pending > 0)
         return;
     merge_sides(plan);
-    const char *idle = find_idle_pattern(plan);
+    /* A mistyped name must not end in a clean report. The watch waits for the table instead. */
+    const char *idle = link->job->is_scratch ? NULL
+                                             : plan_idle_pattern(&link->job->options.tables,
+                                                                 plan->tables, plan->count);
     if (plan->count > TABLES_MAX) {
         link_fail(link, FAULT_LASTING, "a diff takes at most %d tables; split it by patterns",
                   TABLES_MAX);

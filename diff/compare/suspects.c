@@ -75,6 +75,12 @@ void suspects_add_different(struct suspects *suspects, struct slice row)
     suspects->items[suspects->keys.count - 1].was_on[SIDE_TARGET] = true;
 }
 
+void suspects_add_key(struct suspects *suspects, struct slice key)
+{
+    suspects_add(suspects, SIDE_TARGET, key);
+    suspects->items[suspects->keys.count - 1].rows = 1;
+}
+
 size_t suspects_count(const struct suspects *suspects)
 {
     return suspects->keys.count;

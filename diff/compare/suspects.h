@@ -20,6 +20,8 @@ void suspects_clear(struct suspects *suspects);
 void suspects_add(struct suspects *suspects, enum side side, struct slice row);
 /* For a key that both sides showed. `row` is the source's. */
 void suspects_add_different(struct suspects *suspects, struct slice row);
+/* For a key at which an earlier comparison has found a difference. */
+void suspects_add_key(struct suspects *suspects, struct slice key);
 size_t suspects_count(const struct suspects *suspects);
 size_t suspects_bytes(const struct suspects *suspects);
 struct slice suspects_key(const struct suspects *suspects, size_t number);

@@ -127,9 +127,13 @@ void tally_add(struct diff_tally *tally, const struct finding *finding)
         tally->divert(tally->divert_arg, finding);
         return;
     }
+    tally->counts.rows[finding->verdict] += finding->rows;
+    if (tally->tap)
+        tally->tap(tally->tap_arg, finding);
+    if (tally->only_counts)
+        return;
     if (tally->details.len >= SPILL_BYTES)
         spill(tally);
-    tally->counts.rows[finding->verdict] += finding->rows;
     add_sample(tally, finding);
     add_finding(tally, DETAIL_KEYS,
                 &(struct finding){finding->verdict, finding->key, .rows = finding->rows});

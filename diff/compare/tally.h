@@ -17,6 +17,11 @@ struct diff_tally {
     uint64_t others_sample_bytes, others_script_bytes;
     struct buf details; /* each a byte for its kind, and its bytes with their length */
 
+    /* Each finding also goes to `tap`, if that is set. With `only_counts` it has no details. */
+    finding_fn *tap;
+    void *tap_arg;
+    bool only_counts;
+
     /* If this is set, tally_add only passes each finding on, and tally_begin is not needed. */
     finding_fn *divert;
     void *divert_arg;

@@ -117,6 +117,12 @@ bool diff_table_differs(const struct diff_table *table)
     return table->differs_in_shape || diff_rows_differing(&table->counts) > 0;
 }
 
+bool diff_table_has_findings(const struct diff_table *table)
+{
+    return diff_table_differs(table) || table->is_cut_short ||
+           table->counts.rows[VERDICT_UNVERIFIED];
+}
+
 bool diff_table_is_verified(const struct diff_table *table)
 {
     return table->state == DIFF_COMPLETED && !table->is_cut_short &&
@@ -138,6 +144,18 @@ int diff_compare_tables(const void *left, const void *right)
     const struct diff_table *a = left, *b = right;
     int order = strcmp(a->database, b->database);
     return order ? order : strcmp(a->name, b->name);
+}
+
+bool diff_job_is_partial(const struct diff_job *job)
+{
+    return job->is_from_watch || job->options.changed_since;
+}
+
+struct diff_table *diff_job_find_table(const struct diff_job *job, const struct diff_table *named)
+{
+    return job->table_count ? bsearch(named, job->tables, job->table_count, sizeof *job->tables,
+                                      diff_compare_tables)
+                            : NULL;
 }
 
 void diff_job_free(struct diff_job *job)
@@ -169,6 +187,10 @@ void diff_log_at(enum log_level level, struct diff_job *job, const char *format,
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
+    if (job->is_scratch) {
+        log_write(level, "the watch on %s: %s", address_format(&job->target).text, text);
+        return;
+    }
     log_write(level, "diff %" PRIu64 " on %s: %s", job->id, address_format(&job->target).text,
               text);
 

@@ -108,13 +108,13 @@ struct table_repair {
 };
 
 struct diff_table {
-    uint32_t number; /* its place in the job */
+    uint32_t number; /* under which it and its details are saved */
     char *database, *name;
     uint64_t estimate; /* of its rows */
     enum diff_state state;
     char *error;           /* or NULL */
     bool differs_in_shape; /* it is missing on one side, or has other columns there */
-    bool is_cut_short;     /* by the row limit */
+    bool is_cut_short;     /* by the row limit, or by the watch's limit on findings */
     int64_t updated_at;    /* seconds since 1970, as are a job's times; 0 for never */
 
     uint64_t fingerprint; /* of the definition that the rest belongs to */
@@ -140,6 +140,8 @@ struct diff_job {
     struct address target;
     struct diff_options options;
     bool is_scheduled;
+    /* It never runs. The watch has completed it, and replaces its tables as their rows change. */
+    bool is_from_watch;
 
     enum diff_state state;
     char *error; /* or NULL; while it is started, the fault that is being retried */
@@ -158,6 +160,8 @@ struct diff_job {
     size_t log_count;
 
     /* Not saved. */
+    bool is_scratch;            /* the watch's own, for its work; no record of it is saved */
+    uint64_t revision;          /* counts the tables that the watch has replaced */
     struct diff_runner *runner; /* while it is started */
     char waits_for[400];        /* why it pauses, or "" */
     bool has_connected;         /* to both sides, ever */
@@ -182,8 +186,15 @@ bool diff_job_is_unfinished(const struct diff_job *job);
 /* Completed or in error, so that no run of its job reads it again. */
 bool diff_table_is_finished(const struct diff_table *table);
 bool diff_table_differs(const struct diff_table *table);
+/* Whether it differs, or has rows that may. */
+bool diff_table_has_findings(const struct diff_table *table);
 /* Compared to its end, with a verdict on every row. */
 bool diff_table_is_verified(const struct diff_table *table);
+
+/* Whether it compares only the rows that the log has changed. */
+bool diff_job_is_partial(const struct diff_job *job);
+/* NULL if the job has no such table. */
+struct diff_table *diff_job_find_table(const struct diff_job *job, const struct diff_table *named);
 
 void diff_job_free(struct diff_job *job);
 void diff_table_free(struct diff_table *table);
@@ -216,6 +227,8 @@ void diff_put_table(struct state_batch *batch, const struct diff_job *job,
                     const struct diff_table *table);
 void diff_put_next_id(struct state_batch *batch, uint64_t id);
 void diff_erase_job(struct state_batch *batch, const struct diff_job *job);
+void diff_erase_table(struct state_batch *batch, const struct diff_job *job,
+                      const struct diff_table *table);
 void diff_erase_details(struct state_batch *batch, const struct diff_job *job,
                         const struct diff_table *table);
 void diff_erase_details_of_kind(struct state_batch *batch, const struct diff_job *job,

@@ -156,6 +156,8 @@ static void read_repair_part(struct reader *in, struct diff_table *table)
 void diff_put_table(struct state_batch *batch, const struct diff_job *job,
                     const struct diff_table *table)
 {
+    if (job->is_scratch)
+        return;
     struct buf out = {0};
     put_text(&out, table->database);
     put_text(&out, table->name);
@@ -230,6 +232,7 @@ void diff_put_job(struct state_batch *batch, const struct diff_job *job)
     buf_put_u8(&out, job->repair.is_asked);
     buf_put_u8(&out, job->repair.state);
     put_text(&out, job->repair.error);
+    buf_put_u8(&out, job->is_from_watch);
     put_record(batch, job_key("job", job->id), &out);
 }
 
@@ -241,6 +244,7 @@ static void read_later_parts(struct reader *in, struct diff_job *job)
     job->repair.is_asked = read_u8(in);
     job->repair.state = read_state(in);
     job->repair.error = read_optional_text(in);
+    job->is_from_watch = in->left && read_u8(in);
 }
 
 static bool read_job(struct reader *in, struct diff_job *job, struct error *err)
@@ -283,6 +287,13 @@ void diff_erase_job(struct state_batch *batch, const struct diff_job *job)
     state_delete_prefix(batch, job_key("detail", job->id).text);
 }
 
+void diff_erase_table(struct state_batch *batch, const struct diff_job *job,
+                      const struct diff_table *table)
+{
+    state_delete(batch, subkey(job_key("table", job->id), table->number).text);
+    diff_erase_details(batch, job, table);
+}
+
 void diff_erase_details(struct state_batch *batch, const struct diff_job *job,
                         const struct diff_table *table)
 {
@@ -323,17 +334,18 @@ static bool load_job(void *arg, const char *key, struct reader value)
 
 struct table_loader {
     struct diff_job *job;
-    size_t capacity;
+    size_t prefix_length, capacity;
 };
 
-static bool load_table(void *arg, const char *key UNUSED, struct reader value)
+static bool load_table(void *arg, const char *key, struct reader value)
 {
     struct table_loader *loader = arg;
     struct diff_job *job = loader->job;
     job->tables =
         array_grow(job->tables, &loader->capacity, job->table_count + 1, sizeof *job->tables);
-    struct diff_table *table = &job->tables[job->table_count];
-    *table = (struct diff_table){.number = (uint32_t)job->table_count++};
+    struct diff_table *table = &job->tables[job->table_count++];
+    *table = (struct diff_table){(uint32_t)strtoul(key + loader->prefix_length, NULL, 10),
+                                 .state = DIFF_PENDING};
     read_table(&value, table);
     if (value.failed) {
         table->state = DIFF_ERROR;
@@ -342,12 +354,19 @@ static bool load_table(void *arg, const char *key UNUSED, struct reader value)
     return true;
 }
 
+static void load_tables(struct state *state, struct diff_job *job)
+{
+    struct state_key prefix = job_key("table", job->id);
+    state_scan(state, prefix.text, load_table, &(struct table_loader){job, strlen(prefix.text), 0});
+    if (job->is_from_watch && job->table_count)
+        qsort(job->tables, job->table_count, sizeof *job->tables, diff_compare_tables);
+}
+
 uint64_t diff_load_jobs(struct state *state, struct diff_jobs *jobs)
 {
     state_scan(state, "diff/job/", load_job, jobs);
     for (struct diff_job *job = TAILQ_FIRST(jobs); job; job = TAILQ_NEXT(job, link))
-        state_scan(state, job_key("table", job->id).text, load_table,
-                   &(struct table_loader){.job = job});
+        load_tables(state, job);
 
     struct buf value = {0};
     uint64_t next_id = 1;

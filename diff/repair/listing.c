@@ -171,7 +171,8 @@ static char *next_statement(struct state *state, const struct diff_job *job,
     if (listing->offset >= listing->block.len) {
         if (!find_block(job, listing, first, last))
             return NULL;
-        struct detail_id id = {job->id, listing->table, listing->section, listing->number++};
+        struct detail_id id = {job->id, job->tables[listing->table].number, listing->section,
+                               listing->number++};
         listing->offset = 0;
         /* What follows may rest on the lost statements, so none of it must take effect. */
         if (!diff_get_detail(state, id, &listing->block)) {
@@ -190,6 +191,7 @@ static char *next_of_part(struct state *state, const struct diff_job *job,
     switch (listing->part) {
     case PART_VERDICT:
         listing->has_statements = has_statements(job);
+        listing->revision = job->revision;
         return listing->number++ ? NULL : describe_verdict(job);
     case PART_LEFT_ROWS:
         return describe_next_left_rows(job, listing);
@@ -210,6 +212,10 @@ static char *next_of_part(struct state *state, const struct diff_job *job,
 char *script_next_line(struct state *state, const struct diff_job *job,
                        struct script_listing *listing)
 {
+    if (listing->has_statements && listing->part < PART_END && listing->revision != job->revision) {
+        listing->part = PART_END;
+        return xstrdup("ROLLBACK; -- The watch has changed its findings meanwhile. Ask again.");
+    }
     while (listing->part < (listing->has_statements ? PART_END : PART_SETTINGS)) {
         char *line = next_of_part(state, job, listing);
         if (line)

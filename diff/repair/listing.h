@@ -12,6 +12,7 @@ struct script_listing {
     struct buf block;
     size_t offset;
     bool has_statements;
+    uint64_t revision; /* of the job, when the listing began */
 };
 
 /* The next line, a statement or a comment, for the caller to free; or NULL. */

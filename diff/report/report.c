@@ -22,9 +22,10 @@ json_t *report_next_sample(struct state *state, const struct diff_job *job,
                            struct report_cursor *cursor)
 {
     for (; cursor->table < job->table_count; cursor->table++, cursor->number = 0) {
-        while (cursor->number < job->tables[cursor->table].counts.details[DETAIL_SAMPLE]) {
+        const struct diff_table *table = &job->tables[cursor->table];
+        while (cursor->number < table->counts.details[DETAIL_SAMPLE]) {
             json_t *sample = load_sample(
-                state, (struct detail_id){job->id, cursor->table, DETAIL_SAMPLE, cursor->number++});
+                state, (struct detail_id){job->id, table->number, DETAIL_SAMPLE, cursor->number++});
             if (sample)
                 return sample;
         }

@@ -188,12 +188,35 @@ void describe_table(struct describer *describer)
     server_try(describer->server, buf_take_text(&sql), on_probe, describer);
 }
 
+/* The table's next number is part of SHOW CREATE TABLE, and changes with each new row. */
+static const char *skip_counter(const char *at)
+{
+    static const char option[] = " AUTO_INCREMENT=";
+    if (*at != ' ' || strncmp(at, option, strlen(option)) != 0)
+        return at;
+    at += strlen(option);
+    return at + strspn(at, "0123456789");
+}
+
+static bool define_the_same(const char *one, const char *other)
+{
+    const char *options = strstr(one, "\n) ENGINE=");
+    size_t exact = options ? (size_t)(options - one) : strlen(one);
+    if (strncmp(one, other, exact) != 0)
+        return false;
+    for (one += exact, other += exact; *one && *one == *other;) {
+        one = skip_counter(one + 1);
+        other = skip_counter(other + 1);
+    }
+    return *one == *other;
+}
+
 static void on_statement_again(void *arg, const struct sql_result *result,
                                const struct error *failure)
 {
     struct describer *describer = arg;
     const char *known = describer->definition->statement;
-    if (!failure && known && strcmp(known, text_at(result, 0, 1)) == 0)
+    if (!failure && define_the_same(known, text_at(result, 0, 1)))
         describer->done(describer->arg);
     else
         describe_table(describer);
@@ -201,5 +224,8 @@ static void on_statement_again(void *arg, const struct sql_result *result,
 
 void describe_if_changed(struct describer *describer)
 {
-    ask_statement(describer, on_statement_again);
+    if (describer->definition->statement)
+        ask_statement(describer, on_statement_again);
+    else
+        describe_table(describer);
 }

@@ -1,6 +1,7 @@
 /* All that diffs need of the relay around them. proxy/ implements it. */
 #pragma once
 
+#include "changes/search/walk.h"
 #include "config/config.h"
 #include "store/store.h"
 
@@ -45,7 +46,10 @@ struct diff_host {
     const struct diff_config *(*config)(void *arg);
     struct diff_primary (*primary)(void *arg);
     struct diff_disk (*disk)(void *arg);
+    bool (*history)(void *arg, struct history_host *history, struct error *err);
     void (*each_replica)(void *arg, diff_replica_fn *visit, void *visit_arg);
+    /* Those of replicas.expected, connected or not. each_replica may give them too. */
+    void (*each_expected)(void *arg, diff_replica_fn *visit, void *visit_arg);
 
     enum hold_status (*hold)(void *arg, const struct hold_request *request,
                              struct diff_hold **hold);

@@ -27,6 +27,7 @@ struct pace {
 
     uint64_t next_allowed_us; /* when rows_per_second allows the next read */
     uint64_t load_checked_ms, quiet_until_ms;
+    uint64_t pause_began_ms, paused_ms;
     struct server *asked;
 
     struct window_request request;
@@ -84,6 +85,8 @@ void pace_sleep(struct pace *pace, uint64_t ms, step_fn *done, void *arg)
 static void note_pause(struct pace *pace, const char *why)
 {
     struct diff_job *job = pace->link->job;
+    if (!job->waits_for[0])
+        pace->pause_began_ms = steady_ms();
     snprintf(job->waits_for, sizeof job->waits_for, "%s %s", pace->asked->name, why);
     if (steady_ms() < pace->quiet_until_ms)
         return;
@@ -93,7 +96,14 @@ static void note_pause(struct pace *pace, const char *why)
 
 static void end_pause(struct pace *pace)
 {
+    if (pace->link->job->waits_for[0])
+        pace->paused_ms += steady_ms() - pace->pause_began_ms;
     pace->link->job->waits_for[0] = '\0';
+}
+
+uint64_t pace_paused_ms(const struct pace *pace)
+{
+    return pace->paused_ms;
 }
 
 static void ask_replica_status(struct pace *pace, answer_fn *done)

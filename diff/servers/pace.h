@@ -8,6 +8,8 @@ struct pace;
 
 MUST_CHECK struct pace *pace_new(struct link *link);
 void pace_free(struct pace *pace);
+/* How long its pauses have lasted in all, without one that is under way. */
+uint64_t pace_paused_ms(const struct pace *pace);
 
 void pace_sleep(struct pace *pace, uint64_t ms, step_fn *done, void *arg);
 /* Calls `done` once rows_per_second, max_lag and max_threads_running all allow more rows. */

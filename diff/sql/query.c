@@ -115,10 +115,15 @@ static void put_from(struct buf *sql, const struct shape *shape, enum side side)
     buf_put_text(sql, ")");
 }
 
-static void put_select(struct buf *sql, const struct shape *shape, enum side side, size_t count)
+static void put_columns(struct buf *sql, const struct shape *shape, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         buf_printf(sql, "%s%s", i ? ", " : "SELECT ", shape->columns[i].selected);
+}
+
+static void put_select(struct buf *sql, const struct shape *shape, enum side side, size_t count)
+{
+    put_columns(sql, shape, count);
     put_from(sql, shape, side);
 }
 
@@ -279,6 +284,24 @@ char *query_keys(const struct shape *shape, enum side side, const struct slice *
     put_keys_condition(&sql, shape, (struct key_list){keys, count});
     if (shape->is_multiset)
         buf_put_text(&sql, " GROUP BY 1");
+    return buf_take_text(&sql);
+}
+
+/* No index is forced, since the log may name rows by another key than the shape's. */
+char *query_logged_keys(const struct shape *shape, const struct logged_keys *keys, size_t first,
+                        size_t count)
+{
+    struct buf sql = {0};
+    put_columns(&sql, shape, shape->compared_count);
+    buf_printf(&sql, " FROM %s WHERE %s%s(", shape->table, keys->column ? keys->column : "",
+               keys->column ? " IN " : "");
+    for (size_t i = 0; i < count; i++) {
+        struct slice row = chunk_whole(&keys->texts, &keys->texts.rows[first + i]);
+        struct slice text = row_next_field(&row);
+        buf_put_text(&sql, i == 0 ? "" : keys->column ? ", " : " OR ");
+        buf_put(&sql, text.bytes, text.size);
+    }
+    buf_put_text(&sql, ")");
     return buf_take_text(&sql);
 }
 

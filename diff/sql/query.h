@@ -16,6 +16,15 @@ struct key_list {
     size_t count;
 };
 
+/*
+ * Keys as the log names them, each a row of one field of SQL. That is a value of `column`, or if
+ * there is no such column, a condition.
+ */
+struct logged_keys {
+    char *column; /* quoted */
+    struct chunk texts;
+};
+
 /* Stands for a set of keys. The relay and the servers work it out alike. */
 struct key_sum {
     uint64_t count, hashes;
@@ -51,6 +60,9 @@ MUST_CHECK char *query_checksum(const struct shape *shape, enum side side, struc
 /* All columns of the rows with these keys, and of any that the collation takes for them. */
 MUST_CHECK char *query_keys(const struct shape *shape, enum side side, const struct slice *keys,
                             size_t count);
+/* The compared columns of the rows that `count` of these keys find, from the `first` on. */
+MUST_CHECK char *query_logged_keys(const struct shape *shape, const struct logged_keys *keys,
+                                   size_t first, size_t count);
 
 /* The key_sum of a range. */
 MUST_CHECK char *query_key_sum(const struct shape *shape, enum side side, struct key_range range);

@@ -1,6 +1,7 @@
 /*
- * Finds a GTID, a time, or the GTID state at an offset. A lookup takes turns between the loop,
- * where it jumps, and a worker, where it scans up to the place at which the index can help again.
+ * Finds a GTID, a time, what a replica lacks, or the GTID state at an offset. A lookup takes turns
+ * between the loop, where it jumps, and a worker, where it scans up to the place at which the index
+ * can help again.
  */
 #include "index/sparse/locate.h"
 
@@ -34,6 +35,8 @@ struct lookup {
     uint64_t offset;
     struct gtid gtid;
     int64_t time;
+    struct gtid_set *applied;
+    uint64_t passed_up_to; /* for locate_unapplied, an offset in its first file; otherwise 0 */
 
     /* The worker owns the rest during a slice. */
     struct gtid_set *state; /* at `at`, for locate_state */
@@ -115,9 +118,32 @@ static bool visit_for_time(void *arg, const struct scan_item *item)
     return txn->time < lookup->time || stop_at(lookup, txn);
 }
 
+static bool ends_by_from(const struct lookup *lookup, uint64_t end)
+{
+    return lookup->passed_up_to && end <= lookup->passed_up_to;
+}
+
+/* MariaDB's numbers can go backwards, so its position alone may not cover all that it has. */
+static bool is_applied(void *arg, const struct span *span)
+{
+    const struct lookup *lookup = arg;
+    return ends_by_from(lookup, span->end) || gtid_position_covers(lookup->applied, span->gtids) ||
+           gtid_set_covers(lookup->applied, span->gtids);
+}
+
+static bool visit_for_unapplied(void *arg, const struct scan_item *item)
+{
+    struct lookup *lookup = arg;
+    const struct txn *txn = item->completed;
+    return !is_served(lookup, txn) || ends_by_from(lookup, txn->end) ||
+           gtid_position_has(lookup->applied, &txn->gtid) ||
+           gtid_set_has(lookup->applied, &txn->gtid) || stop_at(lookup, txn);
+}
+
 static const struct lookup_kind by_offset = {ends_by_offset, SCAN_EVENTS, visit_for_offset, true};
 static const struct lookup_kind by_gtid = {lacks_gtid, SCAN_TXNS, visit_for_gtid, false};
 static const struct lookup_kind by_time = {is_earlier, SCAN_TXNS, visit_for_time, false};
+static const struct lookup_kind by_applied = {is_applied, SCAN_TXNS, visit_for_unapplied, false};
 
 /* The answer */
 
@@ -164,6 +190,7 @@ static void answer(struct lookup *lookup)
 
 static void enter_file(struct lookup *lookup, struct binlog_file *file)
 {
+    lookup->passed_up_to = 0;
     if (file && !lookup->kind->is_in_one_file)
         file = sparse_skip_files(lookup->index, file, lookup->kind->can_pass, lookup);
     scan_seek(lookup->scan, file, 0, 0);
@@ -285,10 +312,23 @@ struct lookup *locate_time(struct sparse *index, int64_t time, located_fn *done,
                         store_oldest_file(index->store));
 }
 
+struct lookup *locate_unapplied(struct sparse *index, const struct gtid_set *applied,
+                                struct log_position from, located_fn *done, void *arg)
+{
+    struct lookup *lookup = lookup_start(
+        (struct lookup){index, &by_applied, done, arg, .applied = gtid_set_copy(applied)},
+        store_file_from(index->store, from));
+    if (lookup->file &&
+        log_position_compare(binlog_file_position(lookup->file, from.offset), from) == 0)
+        lookup->passed_up_to = from.offset;
+    return lookup;
+}
+
 static void lookup_release(void *arg)
 {
     struct lookup *lookup = arg;
     gtid_set_free(lookup->state);
+    gtid_set_free(lookup->applied);
     gtid_set_free(lookup->kept);
     free(lookup);
 }

@@ -14,7 +14,7 @@ struct located {
     enum flavour flavour;
     const char *file;
     struct log_position position;
-    struct gtid gtid;             /* locate_gtid and locate_time: the transaction found */
+    struct gtid gtid;             /* but for locate_state: the transaction found */
     uint32_t time;                /* and its time */
     const struct gtid_set *state; /* locate_state: the GTID state there */
 };
@@ -40,6 +40,13 @@ struct lookup *locate_state(struct sparse *index, const struct timeline *timelin
 struct lookup *locate_gtid(struct sparse *index, const struct gtid *gtid, located_fn *done,
                            void *arg);
 struct lookup *locate_time(struct sparse *index, int64_t time, located_fn *done, void *arg);
+
+/*
+ * The first such transaction that ends after `from` and that a server with `applied`, which is
+ * copied, has not passed.
+ */
+struct lookup *locate_unapplied(struct sparse *index, const struct gtid_set *applied,
+                                struct log_position from, located_fn *done, void *arg);
 
 /* Not from inside `done`. NULL is fine. Every lookup ends or is cancelled before sparse_close. */
 void locate_cancel(struct lookup *lookup);

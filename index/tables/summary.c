@@ -25,7 +25,7 @@ static size_t place_of(const struct summary_keys *keys, uint32_t key)
     return lower_bound(keys->items, keys->count, sizeof key, &key, is_lower);
 }
 
-static bool has_key(const struct summary_keys *keys, uint32_t key)
+bool summary_keys_have(const struct summary_keys *keys, uint32_t key)
 {
     size_t at = place_of(keys, key);
     return at < keys->count && keys->items[at] == key;
@@ -33,7 +33,7 @@ static bool has_key(const struct summary_keys *keys, uint32_t key)
 
 void summary_keys_add(struct summary_keys *keys, uint32_t key)
 {
-    if (has_key(keys, key))
+    if (summary_keys_have(keys, key))
         return;
     size_t at = place_of(keys, key);
     keys->items = array_grow(keys->items, &keys->capacity, keys->count + 1, sizeof key);
@@ -63,7 +63,7 @@ struct wanted_stretch summary_find(struct reader *stretches, const struct summar
         uint64_t end = read_u64(stretches);
         bool is_wanted = false;
         for (uint32_t count = read_u32(stretches); count && !stretches->failed; count--)
-            is_wanted |= has_key(keys, read_u32(stretches));
+            is_wanted |= summary_keys_have(keys, read_u32(stretches));
         if (stretches->failed)
             break;
         if (end > offset && is_wanted)

@@ -15,6 +15,7 @@ struct summary_keys {
     uint32_t *items;
     size_t count, capacity;
 };
+bool summary_keys_have(const struct summary_keys *keys, uint32_t key);
 /* Adds it unless it is there. The keys stay sorted. */
 void summary_keys_add(struct summary_keys *keys, uint32_t key);
 /* Adds those of a pattern such as "shop.orders" or "shop.*". False if no keys can stand for it. */

@@ -31,6 +31,7 @@ struct admin_host {
     struct archive *archive; /* or NULL */
     struct refetcher *refetcher;
     struct diff_engine *diffs;
+    struct health *health;
     struct listener *listener;
 
     void *arg;

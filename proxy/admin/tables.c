@@ -9,6 +9,7 @@ static const struct command *const command_tables[] = {
     binlog_commands,
     event_commands,
     replica_status_commands,
+    replica_health_commands,
     session_commands,
     status_commands,
     failover_commands,

@@ -2,7 +2,7 @@
  * All that the statement language offers. Each file below has one topic, and ends in its table.
  *
  *     log/           what the relay stores: files, events, the index, gaps, retention, damage
- *     replication/   the link to the primary: its status, and stopping and re-pointing it
+ *     replication/   the link to the primary, stopping and re-pointing it, and the replicas' health
  *     diff/          consistency diffs
  *     server/        the relay as a server: help, configuration, connections, variables
  *     functions/     what an expression can call
@@ -34,6 +34,7 @@ extern const struct command search_commands[];
 /* replication/ */
 extern const struct command failover_commands[];
 extern const struct command promotion_commands[];
+extern const struct command replica_health_commands[];
 extern const struct command replica_status_commands[];
 /* information_schema.slave_status, which MariaDB has from 11.6 on: SHOW ALL REPLICAS STATUS. */
 void list_replica_status(struct statement *statement, const struct system_table *table);

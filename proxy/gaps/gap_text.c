@@ -68,9 +68,18 @@ const char *gap_state_name(const struct gap *gap)
     return gap_is_explained(gap) ? "explained" : names[gap->state];
 }
 
-const char *gap_note_text(enum gap_note note)
+/* The log lacks a gap's transactions, so only a full diff can find the rows that they changed. */
+struct gap_text gap_note_text(const struct gap *gap)
 {
-    return notes[note];
+    const char *note = notes[gap->note];
+    struct gap_text out;
+    if (gap->state == GAP_EXPIRED && !gap_is_explained(gap))
+        snprintf(out.text, sizeof out.text,
+                 "%s%scheck each replica with CREATE DIFF ON 'replica:port'", note,
+                 *note ? "; " : "");
+    else
+        snprintf(out.text, sizeof out.text, "%s", note);
+    return out;
 }
 
 const char *finding_name(enum finding_kind kind)

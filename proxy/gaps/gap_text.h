@@ -12,7 +12,7 @@ struct gap_text {
 };
 struct gap_text gap_describe(enum flavour flavour, const struct gap *gap);
 const char *gap_state_name(const struct gap *gap);
-const char *gap_note_text(enum gap_note note);
+struct gap_text gap_note_text(const struct gap *gap);
 
 const char *finding_name(enum finding_kind kind);
 const char *finding_text(enum finding_kind kind);

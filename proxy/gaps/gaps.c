@@ -78,12 +78,11 @@ static void log_gap(void *arg, const struct gap *gap)
         level = LOG_LEVEL_ERROR;
     else if ((gap->state == GAP_EXPIRED && !gap_is_explained(gap)) || gap->note == GAP_NOTE_LATE)
         level = LOG_LEVEL_WARNING;
-    if (may_log(arg, level))
-        log_write(level, "%s is %s%s%s%s", gap_describe(flavour_of(arg), gap).text,
-                  gap_state_name(gap), gap->note ? ": " : "", gap_note_text(gap->note),
-                  gap->note == GAP_NOTE_LOST
-                      ? "; the replicas lack it too, so compare them with CREATE DIFF"
-                      : "");
+    if (!may_log(arg, level))
+        return;
+    struct gap_text note = gap_note_text(gap);
+    log_write(level, "%s is %s%s%s", gap_describe(flavour_of(arg), gap).text, gap_state_name(gap),
+              *note.text ? ": " : "", note.text);
 }
 
 static bool is_power_of_ten(uint64_t count)

@@ -22,9 +22,11 @@ struct metrics_host {
     struct streams *streams;
     struct retention *retention;
     struct refetcher *refetcher;
+    struct health *health;
     struct listener *const *listener; /* it starts after the metrics, but before the loop */
 
     struct diff_engine *diffs;
+    const struct watches *watches;
     const struct histogram *hold_time;
     const uint64_t *broken_holds;
 };

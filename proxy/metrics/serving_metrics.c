@@ -45,6 +45,7 @@ METRIC_READER(read_refused, listener_stats(*host->listener)->refused)
 METRIC_READER(read_held, listener_stats(*host->listener)->held_bytes)
 METRIC_READER(read_evicted, listener_stats(*host->listener)->evicted)
 METRIC_READER(read_failed_logins, listener_stats(*host->listener)->failed_logins)
+METRIC_READER(read_certificate_expiry, listener_certificate_expiry(*host->listener))
 
 const struct metric serving_metrics[] = {
     {"streams", METRIC_GAUGE, read_streams, "Binlog dumps that are open."},
@@ -68,5 +69,7 @@ const struct metric serving_metrics[] = {
      "Connections closed to keep that memory within its limit."},
     {"logins_failed_total", METRIC_COUNTER, read_failed_logins,
      "Logins that were denied, malformed, abandoned or too slow."},
+    {"tls_certificate_expiry_timestamp_seconds", METRIC_GAUGE, read_certificate_expiry,
+     "When the certificate that the relay shows to clients expires, since 1970."},
     {0},
 };

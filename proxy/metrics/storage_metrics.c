@@ -32,6 +32,13 @@ static void read_disk_size(const struct metrics_host *host, struct samples *out)
         sample(out, (double)disk.f_blocks * (double)disk.f_frsize);
 }
 
+static void read_oldest_event(const struct metrics_host *host, struct samples *out)
+{
+    const struct binlog_file *oldest = store_oldest_file(host->store);
+    if (oldest && !oldest->has_bad_header)
+        sample(out, oldest->header.time);
+}
+
 METRIC_READER(read_timeline, store_timeline_count(host->store))
 METRIC_READER(read_unsynced, store_bytes_after(host->store, store_durable(host->store)))
 METRIC_READER(read_last_event, store_last_event_time(host->store))
@@ -53,6 +60,8 @@ const struct metric storage_metrics[] = {
     {"binlog_files", METRIC_GAUGE, read_files, "Stored binlog files."},
     {"binlog_bytes", METRIC_GAUGE, read_log_bytes, "Their size."},
     {"binlog_unsynced_bytes", METRIC_GAUGE, read_unsynced, "Bytes written and not yet durable."},
+    {"binlog_oldest_event_timestamp_seconds", METRIC_GAUGE, read_oldest_event,
+     "The time of the oldest stored event, since 1970."},
     {"binlog_last_event_timestamp_seconds", METRIC_GAUGE, read_last_event,
      "The time of the newest event, since 1970."},
     {"binlog_appended_bytes_total", METRIC_COUNTER, read_appended_bytes, "Bytes stored."},

@@ -4,6 +4,8 @@
 #include "config/config.h"
 #include "index/sparse/sparse.h"
 
+struct stream;
+
 /* What the primary last said that it has. All of it is borrowed until the end of this turn. */
 struct primary_gtids {
     const struct gtid_set *executed;  /* NULL if the primary is not known to be mirrored now */
@@ -27,5 +29,7 @@ struct stream_host {
 
     /* A replica has asked for all that follows `position`. `who` names it for the log. */
     void (*replica_started)(void *arg, const struct gtid_set *position, const char *who);
+    /* Whatever has ended it, the stream is about to be freed. */
+    void (*stream_ended)(void *arg, const struct stream *stream);
     void (*damage_found)(void *arg, const struct binlog_file *file);
 };

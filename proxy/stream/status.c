@@ -26,6 +26,11 @@ struct stream *streams_find(const struct streams *streams, uint32_t server_id, c
     return NULL;
 }
 
+const struct session *stream_session(const struct stream *stream)
+{
+    return stream->session;
+}
+
 const struct streams_stats *streams_stats(const struct streams *streams)
 {
     return &streams->stats;

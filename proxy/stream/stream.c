@@ -328,6 +328,7 @@ static void on_session_closed(void *arg)
     struct stream *stream = arg;
     stream->state = STREAM_ENDING;
     break_hold(stream, "the replica's stream has ended");
+    stream->streams->host.stream_ended(stream->streams->host.arg, stream);
     streams_remove(stream->streams, stream);
     event_free(stream->timer);
     event_free(stream->writable);

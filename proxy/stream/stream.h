@@ -28,6 +28,7 @@ struct stream *streams_next(const struct streams *streams, const struct stream *
 size_t streams_count(const struct streams *streams);
 /* NULL unless the session is streaming. */
 struct stream *stream_of(const struct session *session);
+const struct session *stream_session(const struct stream *stream);
 /* The stream of the replica with this uuid, or without one (NULL or "") this server id. */
 struct stream *streams_find(const struct streams *streams, uint32_t server_id, const char *uuid);
 

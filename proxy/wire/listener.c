@@ -393,6 +393,13 @@ void listener_free(struct listener *listener)
     free(listener);
 }
 
+int64_t listener_certificate_expiry(const struct listener *listener)
+{
+    struct tm end;
+    const X509 *certificate = SSL_CTX_get0_certificate(listener->tls);
+    return ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &end) ? timegm(&end) : 0;
+}
+
 struct listener_reload *listener_prepare_reload(const struct config *config, struct error *err)
 {
     struct listener_reload reload = {tls_server_context_new(config, err)};

@@ -87,6 +87,8 @@ struct listener_stats {
     uint64_t bytes_received, bytes_sent; /* without binlog dumps */
 };
 const struct listener_stats *listener_stats(const struct listener *listener);
+/* Of the certificate in use, in seconds since 1970. */
+int64_t listener_certificate_expiry(const struct listener *listener);
 
 /*
  * A reload. The first step reads the certificates that `config` names and changes nothing. If it

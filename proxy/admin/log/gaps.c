@@ -121,7 +121,7 @@ static void add_gap_row(struct statement *statement, const struct gap *gap)
         result_time(statement, gap->settled_ms / 1000);
     else
         result_time(statement, (gap->detected_ms + lifetime_ms) / 1000);
-    result_text(statement, gap_note_text(gap->note));
+    result_text(statement, gap_note_text(gap).text);
 }
 
 static bool more_gaps(struct statement *statement, void *cursor)

@@ -2,8 +2,11 @@
 #include "proxy/upstream/link/succession.h"
 
 #include "common/log.h"
+#include "common/mem.h"
 #include "common/protocol/packet.h"
 #include "proxy/upstream/server/history.h"
+
+#define LOGGED_POSITION_MAX 1000 /* so that the line is not cut */
 
 /* Each is NULL if nothing of its kind is lost. */
 struct loss {
@@ -79,6 +82,28 @@ static bool weigh(const struct gtid_set *ours, struct succession succession,
                gtid_set_brief(loss->hole).text, gtid_set_brief(ours).text);
 }
 
+/*
+ * The option that limits a diff to the rows changed since the histories parted, or "" for a full
+ * diff. `kept` itself would not do: on MariaDB its numbers may have passed the lost ones.
+ */
+static char *diff_option_for(const struct gtid_set *ours, const struct gtid_set *kept)
+{
+    struct gtid_set *shared = history_shared(ours, kept);
+    char *position = gtid_set_format(shared);
+    struct buf option = {0};
+    if (*position && strlen(position) <= LOGGED_POSITION_MAX) {
+        buf_put_text(&option, " WITH changed_since = '");
+        for (const char *at = position; *at; at++) {
+            if (*at != '\n')
+                buf_put_u8(&option, (uint8_t)*at);
+        }
+        buf_put_u8(&option, '\'');
+    }
+    free(position);
+    gtid_set_free(shared);
+    return buf_take_text(&option);
+}
+
 static void report(const struct store *store, const struct origin *origin, const char *file,
                    struct loss loss)
 {
@@ -87,9 +112,11 @@ static void report(const struct store *store, const struct origin *origin, const
              address_format(&origin->address).text);
     if (loss.kept) {
         struct gtid_set *lost = history_lacking(store_executed(store), loss.kept);
+        char *option = diff_option_for(store_executed(store), loss.kept);
         log_warning("timeline %u gives up %s, which stay on disk but are no longer served. Check "
-                    "each replica that may have applied them with a diff",
-                    number, gtid_set_brief(lost).text);
+                    "each replica that may have applied them: CREATE DIFF ON 'replica:port'%s",
+                    number, gtid_set_brief(lost).text, option);
+        free(option);
         gtid_set_free(lost);
     }
     if (loss.hole)

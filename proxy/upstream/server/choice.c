@@ -270,8 +270,7 @@ struct sql_login choice_reader_login(const struct choice *choice, const struct c
     *tls = config->diff.tls;
     if (choice->requires_tls)
         tls->mode = MAX(tls->mode, TLS_MODE_REQUIRED);
-    if (strcmp(config->diff.user, config->primary.user) != 0 ||
-        strcmp(config->diff.password, config->primary.password) != 0) {
+    if (diffs_have_own_account(config)) {
         login.user = config->diff.user;
         login.password = config->diff.password;
     }

@@ -5,6 +5,7 @@ import json
 import re
 import signal
 import socket
+import ssl
 import urllib.error
 import urllib.request
 
@@ -12,6 +13,7 @@ import pytest
 import yaml
 
 from harness import HOST, PASSWORD, ROOT, TIMEOUT, binrelay, debian_packages, run, wait_until
+from harness.certificates import Authority
 
 ALERTS = ROOT / "packaging/alerts.yml"
 
@@ -113,6 +115,31 @@ def test_a_stalled_stream_shows_its_lag(lab):
     assert 10_000_000 < behind < 31_000_000
 
 
+def test_the_oldest_event_and_the_certificates_end_follow_a_purge_and_a_reload(lab, tmp_path):
+    primary = lab.server()
+    endpoint = Endpoint(lab, primary)
+
+    def first_event_time(name):
+        """An event starts with its time, and the first comes after four bytes of magic."""
+        return int.from_bytes((primary.binlog_dir / name).read_bytes()[4:8], "little")
+    first = primary.binlog_position()[0]
+    primary.sql("SET timestamp = 2000000000")
+    second = primary.rotate()
+    primary.sql("SET timestamp = DEFAULT")
+    endpoint.relay.wait_caught_up(primary)
+    oldest = "binlog_oldest_event_timestamp_seconds"
+    assert endpoint.samples()[oldest] == first_event_time(first)
+    endpoint.relay.sql("PURGE BINARY LOGS TO %s", second)
+    assert endpoint.samples()[oldest] == first_event_time(second) != first_event_time(first)
+
+    cert, key = Authority(tmp_path / "authority").issue("relay")
+    endpoint.relay.configure({"tls.cert": cert, "tls.key": key})
+    endpoint.relay.sql("RELOAD")
+    end = run(["openssl", "x509", "-noout", "-enddate", "-in", cert]).stdout.strip()
+    assert endpoint.samples()["tls_certificate_expiry_timestamp_seconds"] == \
+        ssl.cert_time_to_seconds(end.removeprefix("notAfter="))
+
+
 def test_readiness_follows_the_link(lab):
     primary = lab.server()
     endpoint = Endpoint(lab, primary, {"primary.password": "not the password"})
@@ -211,6 +238,15 @@ def test_each_alert_fires_on_trouble_and_only_then(promtool, tmp_path):
         "promotion_unfinished": (zero, one), "peer_reachable": (one, zero),
         "archive_failing": (zero, one), "archive_behind_seconds": (one, "0+60x30"),
         "archive_damaged_reads_total": (zero, "0+1x30"),
+        **{f'replica_state{{target="{state}",state="{state}"': (zero, one)
+           for state in ("missing", "stopped", "drifted", "errant", "lagging")},
+        'replica_answering{target="db2"': (one, "1 0+0x29"),
+        'replica_answering{target="missing"': (one, "1 0+0x29"),
+        'replica_answering{target="no account"': (zero, zero),
+        "watch_lag_seconds": (one, "0+60x30"), "watch_held_up": (zero, one),
+        "binlog_oldest_event_timestamp_seconds": ("-90000+60x30", "-3600+60x30"),
+        'binlog_oldest_event_timestamp_seconds{relay="new"': (zero, zero),
+        "tls_certificate_expiry_timestamp_seconds": ("2000000+0x30", "1000000+0x30"),
     }
     series = {"up": (one, zero), **{f"binrelay_{name}": pair for name, pair in series.items()}}
     inputs = [{"series": f'{name}{"," if "{" in name else "{"}job="binrelay",instance="{which}"}}',

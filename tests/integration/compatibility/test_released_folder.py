@@ -10,13 +10,16 @@ pytestmark = pytest.mark.parametrize("release", RELEASE_NAMES)
 
 
 def assert_holds_all(lab, relay, release):
-    """Columns that were added since the release are left out of the comparison."""
+    """Leaves out the columns that were added since the release, and the advice in a gap's note."""
     expected = saved_answers(release, lab.flavour)["contents"]
     found = observe_contents(lab, relay)
     for statement, rows in expected["listings"].items():
         found["listings"][statement] = [
             {column: row.get(column) for column in (rows[0] if rows else row)}
             for row in found["listings"][statement]]
+    for contents in (found, expected):
+        for gap in contents["listings"]["SHOW GAPS WHERE Id = 1"]:
+            gap["Note"] = gap["Note"].partition("; check each replica")[0]
     assert found == expected
 
 

@@ -143,9 +143,12 @@ def test_force_gives_up_the_extra_transactions(lab, primary, relay, replica):
     replica.wait_caught_up(primary)
     chained = lab.relay(relay).wait_caught_up(primary)
     before, lost = relay.stored_files(), last_gtid(lab, primary)
+    in_common = candidate.gtid_position()
     candidate.write(8, size=5)
     switch(relay, candidate, force=True)
     wait_following(relay, candidate, timeline=2)
+    assert relay.wait_for_log("gives up").endswith(
+        f"CREATE DIFF ON 'replica:port' WITH changed_since = '{in_common}'")
     relay.restart()
     assert relay.stored_files(1) == before and names(timelines(relay)[0]["Lost_Gtid"], lost)
 

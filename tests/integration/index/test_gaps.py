@@ -34,7 +34,12 @@ def gaps(relay, which=""):
 
 
 def notes(relay, which=""):
-    return {row["First"]: (row["State"], row["Note"]) for row in relay.rows(f"SHOW {which} GAPS")}
+    """Without the advice, which every expired gap must give, and no other."""
+    advice = "check each replica with CREATE DIFF ON 'replica:port'"
+    rows = relay.rows(f"SHOW {which} GAPS")
+    assert all(row["Note"].endswith(advice) == (row["State"] == "expired") for row in rows)
+    return {row["First"]: (row["State"], row["Note"].removesuffix(advice).removesuffix("; "))
+            for row in rows}
 
 
 def findings(relay):
@@ -77,7 +82,7 @@ def test_a_gap_opens_splits_expires_and_is_filled_late(lab, primary):
     relay.configure(QUICK)
     relay.sql("RELOAD")
     wait_for(sequence, relay, (10**15 + 1, 0, 3, 1))
-    relay.wait_for_log("numbers 3 to 4. is expired")
+    relay.wait_for_log("numbers 3 to 4. is expired: .*CREATE DIFF ON")
 
     commit(primary, 3, 4, 7)
     relay.assert_mirrors(primary)

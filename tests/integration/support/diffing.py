@@ -52,6 +52,19 @@ class Site:
         (self.replica if server is self.primary else server).wait_caught_up(self.primary)
         server.sql(f"USE {self.database}; SET sql_log_bin = 0; {statements}; SET sql_log_bin = 1")
 
+    def skip(self, statements):
+        """Run them on the primary, and have the replica pass over them as a DBA would."""
+        replica = self.replica
+        replica.wait_caught_up(self.primary)
+        replica.sql("STOP REPLICA")
+        before = self.primary.gtid_position()
+        self.write(statements)
+        position = self.primary.gtid_position()
+        if self.flavour == "mysql":
+            position = "+" + replica.value("SELECT GTID_SUBTRACT(%s, %s)", position, before)
+        replica.set_history(position)
+        replica.sql("START REPLICA")
+
     def fill(self, table="t", rows=1000, definition="id INT PRIMARY KEY, v VARCHAR(40)",
              values="n, CONCAT('row ', n)", options=""):
         """Create a table with a row for each n from 1."""
