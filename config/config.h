@@ -8,6 +8,7 @@
 #include "common/address.h"
 #include "common/buf.h"
 #include "common/log.h"
+#include "common/protocol/compressor.h"
 #include "common/protocol/tls_options.h"
 #include "config/age_keys.h"
 #include "config/user.h"
@@ -47,6 +48,7 @@ struct primary_config {
     char *user, *password;
     char *start_from; /* START_FROM_OLDEST, START_FROM_LATEST, or GTIDs of one of the flavours */
     bool semi_sync, allow_circle;
+    enum compression_method compress;
     struct addresses candidates;
     struct tls_options tls;
     uint64_t heartbeat_ms, retry_min_ms, retry_max_ms, connect_timeout_ms, failover_grace_ms;

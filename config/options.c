@@ -56,8 +56,13 @@ static const struct option_def user_options[] = {
      .help = "The `sha2_hash` of that password."},
     {"role", &type_choice, IN_USER(role), .fallback = "replica", .choices = role_names,
      .help = "A monitor reads status, a replica also streams, an admin may do everything."},
+    {"max_rate", &type_size, IN_USER(max_rate), .fallback = "0",
+     .help = "Bytes a second for all of its streams together, after compression. 0 is no limit."},
     {"hosts", &type_host_range, IN_USER(hosts), OPTION_LIST,
      .help = "Where it may log in from. By default anywhere."},
+    {"forward.user", &type_text, IN_USER(forward.user), .min = 1, .max = USER_NAME_MAX,
+     .help = "If set, its statements go to the primary, under this account."},
+    PASSWORD_ROWS("forward.", IN_USER(forward.password), 0, "That account's password."),
 };
 static const struct option_type type_user = RECORD("user", struct user, user_options, finish_user);
 
@@ -104,6 +109,9 @@ static const struct option_def config_options[] = {
      .help = "Where an empty data folder begins: `oldest`, `latest` or a GTID position."},
     {"primary.semi_sync", &type_boolean, IN_CONFIG(primary.semi_sync), .fallback = "false",
      .help = "Acknowledge commits once they are durable here."},
+    {"primary.compress", &type_choice, IN_CONFIG(primary.compress), .fallback = "none",
+     .choices = compression_names,
+     .help = "Compress the link. With a server that lacks this method, the other is used."},
     {"primary.candidates", &type_server, IN_CONFIG(primary.candidates), OPTION_LIST,
      .help = "Servers that may become the primary."},
     {"primary.allow_circle", &type_boolean, IN_CONFIG(primary.allow_circle), .fallback = "false",

@@ -41,11 +41,22 @@ bool finish_user(const struct record_reader *reader, struct error *err)
                         "the user '%s' has one kind of hash for its password and the other for its "
                         "previous password: give the same kind for both",
                         user->name);
+    if (user->max_rate && user->max_rate < KIB)
+        return fail_key(reader, "max_rate", err,
+                        "%smax_rate is too little: the least is 1KiB a second, and 0 is no limit",
+                        reader->prefix);
     if (line_of_key(reader, "hosts") && !user->hosts.count)
         return fail_key(reader, "hosts", err,
                         "%shosts is empty: list ranges, or remove it to allow any host",
                         reader->prefix);
-    return true;
+    /* While the primary is away, a SHUTDOWN or a PURGE that was meant for it would hit the relay.
+     */
+    if (user->forward.user && user->role == ROLE_ADMIN)
+        return fail_key(reader, "role", err,
+                        "the user '%s' has forward, so it cannot be an admin of the relay: give it "
+                        "the role replica, and administer as another user",
+                        user->name);
+    return check_pair(reader, "forward.user", "forward.password", err);
 }
 
 /* Leaves the list empty if it says "all". */

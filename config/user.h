@@ -43,8 +43,12 @@ struct user {
     char *name; /* unique */
     enum role role;
     struct host_ranges hosts; /* none means any */
+    uint64_t max_rate;        /* bytes a second; 0 means no limit */
     struct password password;
     struct password previous; /* also accepted, during a rotation; usually it has no hash */
+    struct {
+        char *user, *password; /* both NULL unless its statements go to the primary */
+    } forward;
 };
 
 static inline bool password_has_hash(const struct password *password)

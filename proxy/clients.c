@@ -7,6 +7,7 @@
 #include "common/mem.h"
 #include "proxy/admin/tables.h"
 #include "proxy/diff_host.h"
+#include "proxy/forward/forward.h"
 #include "proxy/relay.h"
 #include "proxy/reload.h"
 #include "proxy/restart/restart.h"
@@ -31,9 +32,12 @@ static void send_ok(void *session)
     reply_ok(session);
 }
 
-static void send_error(void *session, const struct error *failure)
+static void send_error(void *arg, const struct error *failure)
 {
-    reply_failure(session, failure);
+    struct session *session = arg;
+    struct error explained = *failure;
+    forward_explain(session->forward, &explained);
+    reply_failure(session, &explained);
 }
 
 /* The names are borrowed. */
@@ -131,8 +135,10 @@ static bool describe(struct session *session, const char *text, size_t size,
                      struct reply_shape *shape, struct error *err)
 {
     struct statement_shape found;
-    if (!sql_prepare(session->sql, text, size, &found, err))
+    if (!sql_prepare(session->sql, text, size, &found, err)) {
+        forward_explain(session->forward, err);
         return false;
+    }
     *shape = (struct reply_shape){
         found.parameter_count, columns_of(found.columns, found.column_count), found.column_count};
     free(found.columns);
@@ -171,6 +177,13 @@ static size_t get_memory(const struct session *session)
 static void on_streaming(struct session *session)
 {
     sql_drop_long_variables(session->sql);
+    forward_end(session);
+}
+
+static void on_forward(void *arg, struct session *session, const struct login_wishes *wishes)
+{
+    const struct clients *clients = arg;
+    forward_start(clients->relay->forwards, session, wishes);
 }
 
 static const char *get_variable(const void *sql, const char *name)
@@ -199,6 +212,9 @@ static const struct listener_handlers handlers = {
     .memory = get_memory,
     .dump = on_dump,
     .streaming = on_streaming,
+    .forward = on_forward,
+    .borrows = forward_borrows,
+    .forward_closed = forward_end,
 };
 
 /* What statements ask of the relay as a whole */
@@ -273,6 +289,8 @@ struct clients *clients_start(struct relay *relay, struct error *err)
     struct clients *clients = xmalloc(sizeof *clients);
     *clients = (struct clients){relay, admin_host_of(relay), admin_language(&clients->admin)};
     clients->admin.compute_lane = compute_lane;
+    relay->forwards = forwards_new((struct forward_host){
+        relay->loop, clients->admin.config, relay->store, relay->upstream, &relay->listener});
     struct listener_host host = {
         .loop = relay->loop,
         .config = clients->admin.config,
@@ -294,6 +312,7 @@ void clients_free(struct clients *clients)
         return;
     listener_free(clients->relay->listener);
     clients->relay->listener = NULL;
+    forwards_free(clients->relay->forwards);
     lane_free(clients->admin.compute_lane);
     lane_free(clients->admin.search_lane);
     free(clients);

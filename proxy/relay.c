@@ -187,6 +187,7 @@ static bool start_metrics(struct relay *relay, struct error *err)
         .refetcher = relay->refetcher,
         .listener = &relay->listener,
         .health = relay->health,
+        .forwards = &relay->forwards,
         .diffs = relay->diffs->engine,
         .watches = relay->diffs->watches,
         .hold_time = &relay->diffs->hold_time,

@@ -41,6 +41,7 @@ struct relay {
     struct restart *restart;
     struct clients *clients;
     struct listener *listener; /* it belongs to `clients` */
+    struct forwards *forwards; /* and so do these */
 };
 
 /* Takes the configuration and what is handed over. Opens the data folder and starts every part. */

@@ -6,6 +6,7 @@
 #include "proxy/failover/failover.h"
 #include "proxy/health/health.h"
 #include "proxy/relay.h"
+#include "proxy/stream/stream.h"
 #include "proxy/upstream/upstream.h"
 #include "proxy/wire/listener.h"
 #include "store/archive/archive.h"
@@ -27,6 +28,7 @@ static void apply(struct relay *relay, struct buf *changes)
     if (relay->archive)
         archive_reload(relay->archive, &relay->config->archive);
     upstream_reload(relay->upstream, relay->config, changes);
+    streams_reload(relay->streams);
     failover_reload(relay->failover);
     health_reload(relay->health);
 }

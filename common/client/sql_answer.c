@@ -77,7 +77,7 @@ static enum answer_part take_row(const struct sql_answer *answer, struct reader 
 static enum answer_part take_packet(struct sql_answer *answer, uint8_t sequence,
                                     struct reader packet, struct sql_row *row, struct error *err)
 {
-    bool is_in_turn = sequence == ++answer->last_sequence;
+    bool is_in_turn = sequence == ++answer->last_sequence || answer->is_compressed;
     /* The error with which a server ends an idle connection comes out of turn. */
     if (packet.left && *packet.at == PACKET_ERROR)
         return take_error(packet, err);

@@ -37,6 +37,7 @@ struct sql_answer {
     enum { ANSWER_OPENING, ANSWER_COLUMNS, ANSWER_COLUMNS_END, ANSWER_ROWS } state;
     unsigned column_count, columns_seen;
     uint8_t last_sequence;
+    bool is_compressed; /* then a server numbers its packets after their frames, with jumps */
 };
 
 enum answer_part {

@@ -29,8 +29,9 @@ enum client_phase { PHASE_LOGIN, PHASE_IDLE, PHASE_QUERY, PHASE_LOST, PHASE_TAKE
 struct sql_client {
     struct event_base *loop;
     enum client_phase phase;
-    struct sql_attempt *attempt; /* during the login */
-    struct channel channel;      /* its fd is -1 unless the login has succeeded */
+    struct sql_attempt *attempt;     /* during the login */
+    struct channel channel;          /* its fd is -1 unless the login has succeeded */
+    struct compression *compression; /* or NULL */
     struct sql_peer peer;
     struct event *readable, *writable, *next_turn, *deadline;
 
@@ -53,13 +54,16 @@ bool sql_is_connection_failure(const struct error *failure)
 /* An idle server is told first, so that it logs no aborted connection. */
 static void end_connection(struct sql_client *client)
 {
-    static const uint8_t quit[] = {1, 0, 0, 0, COMMAND_QUIT};
+    struct buf quit = {0};
+    packet_put(&quit, &(uint8_t){0}, &(uint8_t){COMMAND_QUIT}, 1);
+    compression_wrap_request(client->compression, &quit, 0);
     struct error ignored;
     size_t moved;
     if (client->phase != PHASE_IDLE ||
-        channel_write(&client->channel, quit, sizeof quit, &moved, &ignored) != CHANNEL_OK)
+        channel_write(&client->channel, quit.data, quit.len, &moved, &ignored) != CHANNEL_OK)
         shutdown(client->channel.fd, SHUT_RDWR);
     close(client->channel.fd);
+    buf_free(&quit);
 }
 
 static void disconnect(struct sql_client *client)
@@ -78,6 +82,7 @@ static void release_client(void *arg)
     struct sql_client *client = arg;
     buf_free(&client->output);
     buf_free(&client->input);
+    compression_free(client->compression);
     sql_collector_free(&client->collector);
     free(client);
 }
@@ -166,8 +171,9 @@ static void read_answer(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
     struct sql_client *client = arg;
     struct error err, cause;
     size_t moved;
-    enum channel_status status = channel_read(
-        &client->channel, buf_reserve(&client->input, READ_SIZE), READ_SIZE, &moved, &cause);
+    enum channel_status status =
+        compression_read(client->compression, &client->channel,
+                         buf_reserve(&client->input, READ_SIZE), READ_SIZE, &moved, &cause);
     client->input.len += moved;
     enum answer_part part = take_input(client, &err);
     if (client->phase == PHASE_CLOSED)
@@ -177,7 +183,8 @@ static void read_answer(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
     } else if (status != CHANNEL_OK && status != CHANNEL_AGAIN) {
         error_set(&err, CR_SERVER_LOST, "lost the connection: %s", cause.message);
         finish_query(client, &err);
-    } else if (!client->is_paused && channel_has_pending(&client->channel)) {
+    } else if (!client->is_paused &&
+               compression_has_pending(client->compression, &client->channel)) {
         timer_start(client->next_turn, 0);
     }
 }
@@ -205,7 +212,9 @@ static void start_query(struct sql_client *client, const char *statement, uint64
     buf_put_u8(&client->output, COMMAND_QUERY);
     buf_put_text(&client->output, statement);
     packet_end(&client->output, begin, &sequence);
-    client->answer = (struct sql_answer){.last_sequence = (uint8_t)(sequence - 1)};
+    compression_wrap_request(client->compression, &client->output, begin);
+    client->answer = (struct sql_answer){.last_sequence = (uint8_t)(sequence - 1),
+                                         .is_compressed = client->compression != NULL};
 
     timer_start(client->deadline, timeout_ms);
     event_add(client->readable, NULL);
@@ -244,7 +253,7 @@ void sql_client_resume(struct sql_client *client)
         return;
     client->is_paused = false;
     event_add(client->readable, NULL);
-    if (channel_has_pending(&client->channel))
+    if (compression_has_pending(client->compression, &client->channel))
         timer_start(client->next_turn, 0);
 }
 
@@ -267,6 +276,7 @@ static void on_login(void *arg, const struct channel *channel, const struct sql_
     client->phase = failure ? PHASE_LOST : PHASE_IDLE;
     if (!failure) {
         adopt_channel(client, channel);
+        client->compression = compression_for_client(peer->compress);
         client->peer = *peer;
     }
     client->done(client->arg, failure);
@@ -287,6 +297,11 @@ const struct sql_peer *sql_client_peer(const struct sql_client *client)
     return &client->peer;
 }
 
+struct compression *sql_client_compression(const struct sql_client *client)
+{
+    return client->compression;
+}
+
 int sql_client_keep_socket(struct sql_client *client)
 {
     client->is_socket_kept = true;
@@ -301,4 +316,10 @@ bool sql_client_take_channel(struct sql_client *client, struct channel *channel,
     bool is_quiet = client->input.len == 0;
     buf_free(&client->input);
     return is_quiet || fail(err, "the server sent bytes that nobody had asked for");
+}
+
+void sql_client_return_channel(struct sql_client *client)
+{
+    assert(client->phase == PHASE_TAKEN);
+    client->phase = PHASE_IDLE;
 }

@@ -14,11 +14,12 @@
 #include "common/client/sql_answer.h"
 #include "common/client/sql_text.h"
 #include "common/flavour.h"
-#include "common/protocol/channel.h"
+#include "common/protocol/compression.h"
 #include "common/protocol/tls_options.h"
 
 struct event_base;
 struct lane;
+struct login_wishes;
 struct sql_client;
 
 /* `failure` is NULL on success. */
@@ -27,8 +28,11 @@ typedef void sql_done_fn(void *arg, const struct error *failure);
 struct sql_login {
     struct address address;
     const char *user, *password;
-    const struct tls_options *tls; /* NULL for none */
-    uint64_t timeout_ms;           /* for all of it: lookup, connection, TLS and login */
+    const struct tls_options *tls;    /* NULL for none */
+    uint64_t timeout_ms;              /* for all of it: lookup, connection, TLS and login */
+    enum compression_method compress; /* or else whatever the server offers, unless this is none */
+
+    const struct login_wishes *wishes; /* NULL, unless it logs in for a client of the relay */
 };
 
 /* Copies `login`, and logs in on the lane. The caller closes the client, also after a failure. */
@@ -46,7 +50,9 @@ struct sql_peer {
     char version[64];     /* from the greeting, without MariaDB's "5.5.5-" */
     enum flavour flavour; /* by the greeting's flags: a server may be given any version text */
     uint64_t connection_id;
+    uint16_t status;                      /* the flags in the login's OK */
     char tls_version[16], tls_cipher[64]; /* "" without TLS */
+    enum compression_method compress;
 };
 const struct sql_peer *sql_client_peer(const struct sql_client *client);
 
@@ -93,5 +99,9 @@ const char *sql_named_value(const struct sql_result *result, size_t row, const c
  */
 MUST_CHECK bool sql_client_take_channel(struct sql_client *client, struct channel *channel,
                                         struct error *err);
+/* Undoes that, at a moment when the server waits for a command. */
+void sql_client_return_channel(struct sql_client *client);
+/* What that channel is read through, and its requests are wrapped by. NULL if nothing. */
+struct compression *sql_client_compression(const struct sql_client *client);
 /* Makes sql_client_close leave the connection open. The socket is then the caller's to close. */
 int sql_client_keep_socket(struct sql_client *client);

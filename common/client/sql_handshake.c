@@ -11,6 +11,7 @@
 #define WANTED                                                                       \
     (NEEDED | CAN_BE_MYSQL | CAN_LONG_FLAGS | CAN_TRANSACTIONS | CAN_SWITCH_METHOD | \
      CAN_SEND_ATTRIBUTES)
+#define ZSTD_LEVEL 1 /* the one that costs the primary least */
 #define NONCE_SECOND_PART (NONCE_SIZE - NONCE_FIRST_PART)
 
 bool sql_fail_as_told(struct reader packet, struct error *err)
@@ -56,31 +57,40 @@ bool sql_parse_greeting(struct reader packet, struct sql_greeting *greeting, str
     return true;
 }
 
-static void put_opening(struct buf *out, const struct sql_greeting *greeting, bool is_tls)
+static void put_opening(struct buf *out, const struct sql_greeting *greeting,
+                        const struct login_wishes *wishes, bool is_tls)
 {
-    buf_put_u32(out, (greeting->capabilities & WANTED) | (is_tls ? CAN_TLS : 0));
+    uint32_t wished = wishes->capabilities | (*wishes->database ? CAN_NAME_DATABASE : 0);
+    buf_put_u32(out, (greeting->capabilities & WANTED) | wished | (is_tls ? CAN_TLS : 0) |
+                         compression_capability(greeting->compress));
     buf_put_u32(out, GIB); /* the largest packet that a server may send */
-    buf_put_u8(out, UTF8MB4_GENERAL_CI);
+    buf_put_u8(out, wishes->collation);
     buf_put_zeros(out, 23); /* reserved, and MariaDB's further capabilities */
 }
 
-void sql_put_tls_request(struct buf *out, const struct sql_greeting *greeting)
+void sql_put_tls_request(struct buf *out, const struct sql_greeting *greeting,
+                         const struct login_wishes *wishes)
 {
-    put_opening(out, greeting, true);
+    put_opening(out, greeting, wishes, true);
 }
 
-void sql_put_response(struct buf *out, const struct sql_greeting *greeting, bool is_tls,
-                      const char *user, const char *method, const struct buf *proof)
+void sql_put_response(struct buf *out, const struct sql_greeting *greeting,
+                      const struct login_wishes *wishes, bool is_tls, const char *user,
+                      const char *method, const struct buf *proof)
 {
     /* A name and a value, each after its length. Servers show it in session_connect_attrs. */
     static const char attributes[] = "\014program_name\010binrelay";
 
-    put_opening(out, greeting, is_tls);
+    put_opening(out, greeting, wishes, is_tls);
     buf_put(out, user, strlen(user) + 1);
     buf_put_u8(out, (uint8_t)proof->len);
     buf_put(out, proof->data, proof->len);
+    if (*wishes->database)
+        buf_put(out, wishes->database, strlen(wishes->database) + 1);
     if (greeting->capabilities & CAN_SWITCH_METHOD)
         buf_put(out, method, strlen(method) + 1);
     if (greeting->capabilities & CAN_SEND_ATTRIBUTES)
         buf_put_lenenc_bytes(out, attributes, strlen(attributes));
+    if (greeting->compress == COMPRESS_ZSTD)
+        buf_put_u8(out, ZSTD_LEVEL);
 }

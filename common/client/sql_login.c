@@ -42,7 +42,9 @@ struct sql_attempt {
     struct address address;
     char *user, *password;
     struct tls_options tls;
+    enum compression_method compress;
     uint64_t timeout_ms;
+    struct login_wishes wishes;
 
     pthread_mutex_t lock; /* guards `is_cancelled`, and changes of `channel.fd` */
     bool is_cancelled;
@@ -52,6 +54,7 @@ struct sql_attempt {
     uint8_t sequence;
     uint8_t input[LOGIN_PACKET_MAX];
     struct sql_greeting greeting;
+    uint16_t status; /* of the OK */
     bool succeeded;
     struct error err;
 };
@@ -206,13 +209,22 @@ static bool send_packet(struct sql_attempt *attempt, const struct buf *payload, 
 
 /* The steps */
 
+static bool take_greeting(struct sql_attempt *attempt, struct reader packet, struct error *err)
+{
+    struct sql_greeting *greeting = &attempt->greeting;
+    if (!sql_parse_greeting(packet, greeting, err))
+        return false;
+    greeting->compress = compression_choose(attempt->compress, greeting->capabilities);
+    return true;
+}
+
 static bool start_tls(struct sql_attempt *attempt, struct error *err)
 {
     SSL *tls = sql_tls_new(&attempt->tls, err);
     if (!tls)
         return false;
     struct buf request = {0};
-    sql_put_tls_request(&request, &attempt->greeting);
+    sql_put_tls_request(&request, &attempt->greeting, &attempt->wishes);
     bool ok = send_packet(attempt, &request, err);
     buf_free(&request);
     channel_use_tls(&attempt->channel, tls);
@@ -236,8 +248,8 @@ static bool send_response(struct sql_attempt *attempt, const struct sql_auth *au
                           struct error *err)
 {
     struct buf response = {0};
-    sql_put_response(&response, &attempt->greeting, auth->is_tls, attempt->user, auth->method,
-                     &auth->reply);
+    sql_put_response(&response, &attempt->greeting, &attempt->wishes, auth->is_tls, attempt->user,
+                     auth->method, &auth->reply);
     bool ok = send_packet(attempt, &response, err);
     buf_free(&response);
     return ok;
@@ -252,6 +264,8 @@ static bool authenticate(struct sql_attempt *attempt, struct error *err)
         ok = receive_packet(attempt, LOGIN_PACKET_MAX, &packet, err) &&
              sql_auth_take_packet(&auth, packet, err) &&
              (auth.status != SQL_AUTH_SEND || send_packet(attempt, &auth.reply, err));
+        if (auth.status == SQL_AUTH_DONE)
+            attempt->status = packet_ok_status(packet.at, packet.left);
     }
     sql_auth_free(&auth);
     return ok;
@@ -266,7 +280,7 @@ static void run_attempt(void *arg)
     attempt->succeeded =
         (attempt->tls.mode < TLS_MODE_REQUIRED || sql_tls_check_files(&attempt->tls, err)) &&
         connect_to_server(attempt, err) && receive_packet(attempt, GREETING_MAX, &greeting, err) &&
-        sql_parse_greeting(greeting, &attempt->greeting, err) && negotiate_tls(attempt, err) &&
+        take_greeting(attempt, greeting, err) && negotiate_tls(attempt, err) &&
         authenticate(attempt, err);
 }
 
@@ -310,6 +324,7 @@ static struct sql_peer describe_peer(const struct sql_greeting *greeting, const 
     struct sql_peer peer = {
         .flavour = greeting->capabilities & CAN_BE_MYSQL ? FLAVOUR_MYSQL : FLAVOUR_MARIADB,
         .connection_id = greeting->connection_id,
+        .compress = greeting->compress,
     };
     text_copy(peer.version, sizeof peer.version, greeting->version);
     if (tls) {
@@ -328,6 +343,7 @@ static void on_finished(void *arg)
     }
     struct channel channel = attempt->channel;
     struct sql_peer peer = describe_peer(&attempt->greeting, channel.tls);
+    peer.status = attempt->status;
     attempt->channel = (struct channel){.fd = -1};
     sql_attempt_cancel(attempt);
     attempt->done(attempt->arg, &channel, &peer, NULL);
@@ -360,9 +376,12 @@ struct sql_attempt *sql_attempt_start(struct event_base *loop, struct lane *lane
         .address = login->address,
         .user = xstrdup(login->user),
         .password = xstrdup(login->password ? login->password : ""),
+        .compress = login->compress,
         .timeout_ms = login->timeout_ms,
         .channel = {.fd = -1},
     };
+    attempt->wishes =
+        login->wishes ? *login->wishes : (struct login_wishes){.collation = UTF8MB4_GENERAL_CI};
     const struct tls_options *tls = login->tls;
     if (tls)
         attempt->tls = (struct tls_options){tls->mode, copy_path(tls->ca), copy_path(tls->cert),

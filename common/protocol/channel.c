@@ -86,7 +86,7 @@ enum channel_status channel_write(struct channel *channel, const void *bytes, si
     return CHANNEL_OK;
 }
 
-bool channel_has_pending(const struct channel *channel)
+size_t channel_pending_size(const struct channel *channel)
 {
-    return channel->tls && SSL_pending(channel->tls) > 0;
+    return channel->tls ? (size_t)SSL_pending(channel->tls) : 0;
 }

@@ -25,5 +25,10 @@ MUST_CHECK enum channel_status channel_read(struct channel *channel, void *bytes
 /* Whatever was not moved must be offered again, though it may lie at another address by then. */
 MUST_CHECK enum channel_status channel_write(struct channel *channel, const void *bytes,
                                              size_t size, size_t *moved, struct error *err);
-/* Whether TLS holds bytes that it has taken from the socket, which no poll would announce. */
-bool channel_has_pending(const struct channel *channel);
+/* How many bytes TLS has taken from the socket and still holds. No poll would announce them. */
+size_t channel_pending_size(const struct channel *channel);
+
+static inline bool channel_has_pending(const struct channel *channel)
+{
+    return channel_pending_size(channel) > 0;
+}

@@ -33,23 +33,42 @@ void packet_put(struct buf *out, uint8_t *sequence, const void *payload, size_t 
     packet_end(out, begin, sequence);
 }
 
-void packet_put_ok(struct buf *out, uint8_t *sequence, const char *info)
+void packet_put_ok_with(struct buf *out, uint8_t *sequence, uint16_t status, const char *info)
 {
     size_t begin = packet_begin(out);
     buf_put_u8(out, PACKET_OK);
     buf_put_lenenc(out, 0); /* affected rows */
     buf_put_lenenc(out, 0); /* the last insert id */
-    buf_put_u16(out, PACKET_STATUS_AUTOCOMMIT);
+    buf_put_u16(out, status);
     buf_put_u16(out, 0); /* warnings */
     if (*info)
         buf_put_lenenc_bytes(out, info, strlen(info));
     packet_end(out, begin, sequence);
 }
 
+void packet_put_ok(struct buf *out, uint8_t *sequence, const char *info)
+{
+    packet_put_ok_with(out, sequence, PACKET_STATUS_AUTOCOMMIT, info);
+}
+
+void packet_put_eof_with(struct buf *out, uint8_t *sequence, uint16_t status)
+{
+    const uint8_t eof[] = {PACKET_EOF, 0, 0, (uint8_t)status, (uint8_t)(status >> 8)};
+    packet_put(out, sequence, eof, sizeof eof);
+}
+
 void packet_put_eof(struct buf *out, uint8_t *sequence)
 {
-    static const uint8_t eof[] = {PACKET_EOF, 0, 0, PACKET_STATUS_AUTOCOMMIT, 0};
-    packet_put(out, sequence, eof, sizeof eof);
+    packet_put_eof_with(out, sequence, PACKET_STATUS_AUTOCOMMIT);
+}
+
+uint16_t packet_ok_status(const uint8_t *payload, size_t size)
+{
+    struct reader reader = reader_over(payload, size);
+    read_u8(&reader);
+    read_lenenc(&reader); /* affected rows */
+    read_lenenc(&reader); /* the last insert id */
+    return read_u16(&reader);
 }
 
 /* How much of the message fits, without half of a UTF-8 character at the end. */
@@ -100,6 +119,8 @@ const char *packet_sql_state(int code)
         return "08S01";
     case ERROR_ACCESS_DENIED:
         return "28000";
+    case ERROR_DATABASE_DENIED:
+    case ERROR_UNKNOWN_DATABASE:
     case ERROR_SYNTAX:
     case ERROR_EMPTY_QUERY:
     case ERROR_PRIVILEGE_NEEDED:

@@ -21,9 +21,14 @@ enum packet_command {
     COMMAND_QUIT = 0x01,
     COMMAND_INIT_DB = 0x02,
     COMMAND_QUERY = 0x03,
+    COMMAND_FIELD_LIST = 0x04,
+    COMMAND_REFRESH = 0x07,
+    COMMAND_SHUTDOWN = 0x08,
     COMMAND_STATISTICS = 0x09,
+    COMMAND_PROCESS_INFO = 0x0a,
     COMMAND_CONNECT = 0x0b, /* never sent: a session that has not logged in */
     COMMAND_PROCESS_KILL = 0x0c,
+    COMMAND_DEBUG = 0x0d,
     COMMAND_PING = 0x0e,
     COMMAND_BINLOG_DUMP = 0x12,
     COMMAND_REGISTER_SLAVE = 0x15,
@@ -42,8 +47,10 @@ enum packet_command {
 enum error_code {
     ERROR_TOO_MANY_CONNECTIONS = 1040,
     ERROR_BAD_HANDSHAKE = 1043,
+    ERROR_DATABASE_DENIED = 1044,
     ERROR_ACCESS_DENIED = 1045,
     ERROR_UNKNOWN_COMMAND = 1047,
+    ERROR_UNKNOWN_DATABASE = 1049,
     ERROR_SERVER_SHUTDOWN = 1053,
     ERROR_UNKNOWN_COLUMN = 1054,
     ERROR_SYNTAX = 1064,
@@ -69,6 +76,7 @@ enum error_code {
     ERROR_INTERRUPTED = 1317,
     ERROR_UNKNOWN_BINLOG = 1373,
     ERROR_NO_CURSOR = 1421,
+    ERROR_FOREIGN_SERVER_AWAY = 1429,
     ERROR_TOO_MANY_STATEMENTS = 1461,
     ERROR_STRING_TOO_LONG = 1470,
     ERROR_WRONG_ARGUMENT_COUNT = 1582,
@@ -80,7 +88,15 @@ enum error_code {
     ERROR_MARIADB_SAME_SERVER_ID = 4052,
 };
 
+/* The state of a session, in OK and EOF packets. */
+#define PACKET_STATUS_IN_TRANSACTION 0x0001
 #define PACKET_STATUS_AUTOCOMMIT 0x0002
+#define PACKET_STATUS_MORE_RESULTS 0x0008
+#define PACKET_STATUS_CURSOR_EXISTS 0x0040
+#define PACKET_STATUS_NO_BACKSLASH_ESCAPES 0x0200
+#define PACKET_STATUS_OUT_PARAMETERS 0x1000
+#define PACKET_STATUS_IN_READ_ONLY_TRANSACTION 0x2000
+#define PACKET_STATUS_ANSI_QUOTES 0x8000
 
 static inline void packet_save_header(uint8_t *at, size_t payload_size, uint8_t sequence)
 {
@@ -99,6 +115,9 @@ void packet_put(struct buf *out, uint8_t *sequence, const void *payload, size_t 
 /* `info` is a line for the user, or "". */
 void packet_put_ok(struct buf *out, uint8_t *sequence, const char *info);
 void packet_put_eof(struct buf *out, uint8_t *sequence);
+/* The same two, for a session that may be in another state than PACKET_STATUS_AUTOCOMMIT. */
+void packet_put_ok_with(struct buf *out, uint8_t *sequence, uint16_t status, const char *info);
+void packet_put_eof_with(struct buf *out, uint8_t *sequence, uint16_t status);
 /* A code of 0 is sent as ERROR_UNKNOWN. The message is cut to what clients accept. */
 void packet_put_error(struct buf *out, uint8_t *sequence, int code, const char *message);
 
@@ -106,6 +125,9 @@ static inline bool packet_is_eof(const uint8_t *payload, size_t size)
 {
     return size >= 1 && size < 9 && payload[0] == PACKET_EOF;
 }
+
+/* The status flags of an OK packet, or 0 if it is cut short. */
+uint16_t packet_ok_status(const uint8_t *payload, size_t size);
 
 /* Puts the number and the message of an error packet, well formed or not, into `err`. */
 void packet_parse_error(const uint8_t *payload, size_t size, struct error *err);

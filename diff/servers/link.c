@@ -227,8 +227,11 @@ static void log_in(struct server *server)
     const struct diff_host *host = server->link->host;
     const struct diff_config *config = host->config(host->arg);
     struct tls_options tls = config->tls;
-    struct sql_login login = {server->address, config->user, config->password, &tls,
-                              LOGIN_TIMEOUT_MS};
+    struct sql_login login = {.address = server->address,
+                              .user = config->user,
+                              .password = config->password,
+                              .tls = &tls,
+                              .timeout_ms = LOGIN_TIMEOUT_MS};
     struct diff_primary primary = host->primary(host->arg);
     if (is_writer(server)) {
         login.user = config->repair.user;

@@ -81,6 +81,9 @@ static bool check_settings(struct check *check, const struct facts *facts)
            facts->origin.is_relay ? "a relay of" : flavour_name(facts->origin.flavour),
            facts->origin.version, facts->origin.server_id,
            session->tls_version[0] ? session->tls_version : "no TLS");
+    if (session->compress != check->login.compress)
+        printf("  note: it does not offer %s, so the link's compression is %s\n",
+               compression_names[check->login.compress], compression_names[session->compress]);
     if (facts->settings.semi_sync.is_on && !check->config->primary.semi_sync)
         puts("  note: it has semi-sync on; set primary.semi_sync for the relay to acknowledge");
     if (!facts->settings.semi_sync.is_on && check->config->primary.semi_sync)
@@ -249,6 +252,7 @@ static bool check_servers(const struct config *config)
     };
     read_choice(&check);
     check.login = choice_login(&check.choice, primary, &tls);
+    check.login.compress = primary->compress;
     check.primary = check.login.address;
     check.lane = lane_new(check.loop, "login", 1, &check.err);
     if (!check.lane)

@@ -114,7 +114,7 @@ void queue_rotation(struct managed_server *server)
 
 static bool can_replicate_as(const struct user *user)
 {
-    return user && user->role >= ROLE_REPLICA && user->password.text;
+    return user && user->role >= ROLE_REPLICA && user->password.text && !user->forward.user;
 }
 
 bool replica_account(const struct config *config, struct sql_login *login, struct error *err)

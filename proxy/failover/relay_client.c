@@ -101,9 +101,11 @@ static void log_in(struct relay_client *client)
     const struct failover_host *host = &client->failover->host;
     const struct peers_config *config = &(*host->config)->peers;
     /* A reload may have taken the account away while a round runs. */
-    struct sql_login login = {client->address, config->user ? config->user : "",
-                              config->password ? config->password : "", &config->tls,
-                              config->timeout_ms};
+    struct sql_login login = {.address = client->address,
+                              .user = config->user ? config->user : "",
+                              .password = config->password ? config->password : "",
+                              .tls = &config->tls,
+                              .timeout_ms = config->timeout_ms};
     client->retry_until_ms = 0;
     client->sql = sql_client_open(host->loop, host->login_lane, &login, on_login, client);
 }

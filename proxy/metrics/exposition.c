@@ -7,8 +7,9 @@
 #include <stdio.h>
 
 static const struct metric *const tables[] = {
-    process_metrics, upstream_metrics, failover_metrics, serving_metrics, storage_metrics,
-    upkeep_metrics,  archive_metrics,  gap_metrics,      diff_metrics,    health_metrics,
+    process_metrics, upstream_metrics, failover_metrics, serving_metrics,
+    forward_metrics, storage_metrics,  upkeep_metrics,   archive_metrics,
+    gap_metrics,     diff_metrics,     health_metrics,
 };
 
 struct samples {

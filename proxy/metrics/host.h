@@ -24,6 +24,7 @@ struct metrics_host {
     struct refetcher *refetcher;
     struct health *health;
     struct listener *const *listener; /* it starts after the metrics, but before the loop */
+    struct forwards *const *forwards; /* and so do these */
 
     struct diff_engine *diffs;
     const struct watches *watches;

@@ -22,8 +22,8 @@ struct metric {
 
 /* Each table ends with a row of zeros. */
 extern const struct metric upstream_metrics[], failover_metrics[], serving_metrics[],
-    storage_metrics[], upkeep_metrics[], archive_metrics[], process_metrics[], gap_metrics[],
-    diff_metrics[], health_metrics[];
+    forward_metrics[], storage_metrics[], upkeep_metrics[], archive_metrics[], process_metrics[],
+    gap_metrics[], diff_metrics[], health_metrics[];
 
 /* Labels the next sample. The value may be any text. No two samples may have the same labels. */
 void sample_label(struct samples *out, const char *name, const char *value);

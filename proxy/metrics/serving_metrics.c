@@ -28,6 +28,14 @@ static void read_seconds_behind(const struct metrics_host *host, struct samples 
     sample_streams(host, out, true);
 }
 
+static void read_throttled(const struct metrics_host *host, struct samples *out)
+{
+    size_t count = 0;
+    for (struct stream *stream = NULL; (stream = streams_next(host->streams, stream));)
+        count += stream_is_throttled(stream);
+    sample(out, (double)count);
+}
+
 METRIC_READER(read_streams, streams_count(host->streams))
 
 static void read_lookup_time(const struct metrics_host *host, struct samples *out)
@@ -38,6 +46,7 @@ static void read_lookup_time(const struct metrics_host *host, struct samples *ou
 METRIC_READER(read_started, streams_stats(host->streams)->started)
 METRIC_READER(read_streams_refused, streams_stats(host->streams)->refused)
 METRIC_READER(read_sent, streams_stats(host->streams)->bytes_sent)
+METRIC_READER(read_link_bytes, streams_stats(host->streams)->link_bytes)
 METRIC_READER(read_open, listener_stats(*host->listener)->open)
 METRIC_READER(read_limit, (*host->config)->limits.max_connections)
 METRIC_READER(read_accepted, listener_stats(*host->listener)->accepted)
@@ -58,6 +67,10 @@ const struct metric serving_metrics[] = {
     {"streams_started_total", METRIC_COUNTER, read_started, "Dumps started."},
     {"streams_refused_total", METRIC_COUNTER, read_streams_refused, "Dump requests refused."},
     {"streams_sent_bytes_total", METRIC_COUNTER, read_sent, "Bytes sent by all dumps."},
+    {"streams_link_bytes_total", METRIC_COUNTER, read_link_bytes,
+     "What all dumps have put on their links, after compression."},
+    {"streams_throttled", METRIC_GAUGE, read_throttled,
+     "Dumps that wait for their user's max_rate."},
     {"connections", METRIC_GAUGE, read_open, "Clients that are connected."},
     {"connections_limit", METRIC_GAUGE, read_limit, "The value of limits.max_connections."},
     {"connections_accepted_total", METRIC_COUNTER, read_accepted, "Connections accepted."},

@@ -18,6 +18,15 @@ static void read_lag(const struct metrics_host *host, struct samples *out)
         sample(out, (double)status.lag_seconds);
 }
 
+static void read_compression(const struct metrics_host *host, struct samples *out)
+{
+    struct upstream_status status = upstream_status(host->upstream);
+    if (!status.is_mirroring)
+        return;
+    sample_label(out, "method", status.compression);
+    sample(out, 1);
+}
+
 #define STATUS_READER(member) METRIC_READER(read_##member, upstream_status(host->upstream).member)
 
 STATUS_READER(is_mirroring)
@@ -25,6 +34,7 @@ STATUS_READER(is_refused)
 STATUS_READER(has_disk_fault)
 STATUS_READER(reconnects)
 STATUS_READER(bytes_received)
+STATUS_READER(link_bytes)
 STATUS_READER(wants_semi_sync)
 STATUS_READER(is_acknowledging)
 STATUS_READER(is_semi_sync_missed)
@@ -43,6 +53,10 @@ const struct metric upstream_metrics[] = {
     {"upstream_reconnects_total", METRIC_COUNTER, read_reconnects, "Reconnections to the primary."},
     {"upstream_received_bytes_total", METRIC_COUNTER, read_bytes_received,
      "Bytes received from the primary."},
+    {"upstream_link_bytes_total", METRIC_COUNTER, read_link_bytes,
+     "What the primary's dumps have put on the link, after compression."},
+    {"upstream_compression", METRIC_GAUGE, read_compression,
+     "Always 1, labelled with the link's method. Absent unless it mirrors."},
     {"semi_sync_enabled", METRIC_GAUGE, read_wants_semi_sync, "1 if primary.semi_sync is true."},
     {"semi_sync_acknowledging", METRIC_GAUGE, read_is_acknowledging,
      "1 while the relay acknowledges commits."},

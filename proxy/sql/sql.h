@@ -87,3 +87,6 @@ void sql_drop_long_variables(struct sql_session *sql);
 const char *sql_user_variable(const struct sql_session *sql, const char *name);
 /* The same for a system variable that this session has set, such as skip_replication ("1"). */
 const char *sql_session_variable(const struct sql_session *sql, const char *name);
+/* Sets what those two give. The name is a user variable's, or @ and a system variable's. */
+MUST_CHECK bool sql_set_variable(struct sql_session *sql, const char *name, const char *text,
+                                 struct error *err);

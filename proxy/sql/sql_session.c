@@ -130,3 +130,11 @@ const char *sql_session_variable(const struct sql_session *sql, const char *name
 {
     return bound_text(&sql->system_variables, name);
 }
+
+bool sql_set_variable(struct sql_session *sql, const char *name, const char *text,
+                      struct error *err)
+{
+    struct value value = {VALUE_TEXT, (char *)text};
+    return *name == '@' ? bindings_set(&sql->system_variables, name + 1, &value, err)
+                        : bindings_set(&sql->user_variables, name, &value, err);
+}

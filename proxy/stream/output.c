@@ -39,6 +39,11 @@ bool output_resume(struct stream_output *output, uint64_t now_ms, struct error *
     return true;
 }
 
+void output_excuse_wait(struct stream_output *output, uint64_t now_ms)
+{
+    output->quiet_since_ms = now_ms;
+}
+
 uint64_t output_write_deadline(const struct stream_output *output, uint64_t timeout_ms)
 {
     return output_is_blocked(output) ? output->quiet_since_ms + timeout_ms : UINT64_MAX;

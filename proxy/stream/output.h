@@ -35,6 +35,9 @@ static inline bool output_is_blocked(const struct stream_output *output)
     return output->unsent.len > 0;
 }
 
+/* The write timeout begins anew, after a wait that was not the client's fault. */
+void output_excuse_wait(struct stream_output *output, uint64_t now_ms);
+
 /* Each deadline is UINT64_MAX while there is none. */
 uint64_t output_write_deadline(const struct stream_output *output, uint64_t timeout_ms);
 uint64_t output_heartbeat_deadline(const struct stream_output *output);

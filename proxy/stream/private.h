@@ -6,6 +6,8 @@
  *   cursor.c      reads the stored files in order; copy.c filters, verifies and frames each block
  *   output.c      writes the packets, and keeps what the socket does not take
  *
+ * The streams of one user also share a throttle (throttle.c), which says how much each may write.
+ *
  * The files that include this header put them together:
  *
  *   stream.c      one dump: its turns, its socket, its deadlines and its end
@@ -21,6 +23,7 @@
 #include "proxy/stream/cursor.h"
 #include "proxy/stream/output.h"
 #include "proxy/stream/stream.h"
+#include "proxy/stream/throttle.h"
 
 enum stream_state {
     STREAM_ADMITTING, /* at its beginning, and again at the end of each timeline */
@@ -46,6 +49,7 @@ struct streams {
     struct stream_list all;
     struct stream_list ready;     /* for a turn */
     struct stream_list following; /* in WAIT_LOG */
+    struct throttles throttles;
     size_t count, following_count;
     struct event *runner, *waker;
     bool is_runner_due;
@@ -65,6 +69,8 @@ struct stream {
     struct admission admission;
     struct stream_cursor cursor;
     struct stream_output output;
+    struct throttle_share share;
+    uint64_t link_bytes, written_at_ms; /* of what has reached the socket */
 
     enum stream_state state;
     struct stream_hold hold; /* may_send is NULL without one */

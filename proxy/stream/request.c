@@ -10,6 +10,21 @@
 /* MariaDB: send ANNOTATE_ROWS. MySQL: use the second form of heartbeat. */
 #define DUMP_FLAG_FLAVOUR_OPTION 0x02
 
+/* A forwarded session sets its variables on the primary, and only these are fetched from there. */
+#define COMMON_NAMES                                                               \
+    "source_binlog_checksum", "master_binlog_checksum", "source_heartbeat_period", \
+        "master_heartbeat_period", "rpl_semi_sync_replica", "rpl_semi_sync_slave", \
+        "binrelay_timeline"
+
+const char *const *const request_variable_names[FLAVOUR_COUNT] = {
+    [FLAVOUR_MARIADB] =
+        (const char *const[]){COMMON_NAMES, "mariadb_slave_capability", "@skip_replication",
+                              "slave_gtid_strict_mode", "slave_gtid_ignore_duplicates",
+                              "slave_connect_state", "slave_gtid_until_before_gtids",
+                              "slave_until_gtid", NULL},
+    [FLAVOUR_MYSQL] = (const char *const[]){COMMON_NAMES, "replica_uuid", "slave_uuid", NULL},
+};
+
 /* MySQL has two spellings of most names. `other` may be NULL. */
 static const char *text_of(struct session_variables variables, const char *name, const char *other)
 {
@@ -101,6 +116,18 @@ static bool read_mysql_options(struct stream_request *request, uint16_t flags,
     return true;
 }
 
+static bool stops_at_end(uint16_t flags, uint32_t server_id)
+{
+    return (flags & DUMP_FLAG_NON_BLOCKING) || server_id == 0;
+}
+
+struct request_head request_peek(struct reader packet)
+{
+    uint32_t offset = read_u8(&packet) == COMMAND_BINLOG_DUMP ? read_u32(&packet) : 0;
+    uint16_t flags = read_u16(&packet);
+    return (struct request_head){offset, stops_at_end(flags, read_u32(&packet))};
+}
+
 static void read_common_options(struct stream_request *request, uint16_t flags,
                                 struct session_variables variables)
 {
@@ -110,7 +137,7 @@ static void read_common_options(struct stream_request *request, uint16_t flags,
     uint64_t period_ns = number_of(variables, "source_heartbeat_period", "master_heartbeat_period");
     request->heartbeat_ms = (period_ns + 999999) / 1000000;
     request->is_semi_sync = number_of(variables, "rpl_semi_sync_replica", "rpl_semi_sync_slave");
-    request->stops_at_end = (flags & DUMP_FLAG_NON_BLOCKING) || request->server_id == 0;
+    request->stops_at_end = stops_at_end(flags, request->server_id);
     uint64_t timeline = number_of(variables, "binrelay_timeline", NULL);
     request->timeline = (uint32_t)MIN(timeline, UINT32_MAX);
 }

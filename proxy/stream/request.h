@@ -46,6 +46,16 @@ struct session_variables {
     const void *arg;
 };
 
+/* Every name that request_parse asks for; then NULL. */
+extern const char *const *const request_variable_names[FLAVOUR_COUNT];
+
+/* What the first bytes of a request say, whatever its variables are. */
+struct request_head {
+    uint64_t offset; /* 0 in a COM_BINLOG_DUMP_GTID */
+    bool stops_at_end;
+};
+struct request_head request_peek(struct reader packet);
+
 /* The packet includes its command byte. The request must be freed, whatever the result. */
 MUST_CHECK bool request_parse(struct stream_request *request, enum flavour flavour,
                               struct reader packet, struct session_variables variables,

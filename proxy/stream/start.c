@@ -166,8 +166,10 @@ static bool starts_as_told(const struct store *store, const struct stream_reques
 {
     struct log_position told = request->told_end;
     const struct timeline *timeline = store_timeline(store, told.timeline);
-    const struct binlog_file *file = timeline ? timeline_find_name(timeline, request->file) : NULL;
-    return file && file->number == told.file &&
+    uint32_t number;
+    /* The primary may have told a forwarded client of a file that is not stored yet. */
+    return timeline && could_own(timeline, timeline == store_current(store), request->file) &&
+           binlog_name_parse(request->file, &number) && number == told.file &&
            (request->offset == told.offset || request->offset == BINLOG_MAGIC_SIZE);
 }
 

@@ -36,6 +36,11 @@ const struct streams_stats *streams_stats(const struct streams *streams)
     return &streams->stats;
 }
 
+bool stream_is_throttled(const struct stream *stream)
+{
+    return stream->share.is_waiting;
+}
+
 static const char *state_name(const struct stream *stream)
 {
     if (stream->state == STREAM_ENDING)
@@ -46,6 +51,8 @@ static const char *state_name(const struct stream *stream)
         return "waiting for relay";
     if (stream->state == STREAM_ADMITTING)
         return "starting";
+    if (stream_is_throttled(stream))
+        return "throttled";
     bool has_sent_all = stream->wait == WAIT_LOG && !output_is_blocked(&stream->output);
     return has_sent_all ? "following" : "catching up";
 }
@@ -64,6 +71,7 @@ struct stream_status stream_status(const struct stream *stream)
         .file = copier->file ? copier->file->name : "",
         .position = stream_next_position(stream),
         .bytes_sent = stream->output.bytes_sent,
+        .link_bytes = stream->link_bytes,
     };
     if (!copier->file)
         return status;

@@ -29,14 +29,47 @@ static enum channel_status write_to_session(void *arg, const void *bytes, size_t
                                             size_t *moved, struct error *err)
 {
     struct stream *stream = arg;
-    enum channel_status status = session_write(stream->session, bytes, size, moved, err);
+    struct streams_stats *stats = &stream->streams->stats;
+    throttle_take(&stream->share);
+    size_t allowed = stream->share.allowance;
+    enum channel_status status =
+        session_write_within(stream->session, bytes, size, &stream->share.allowance, moved, err);
+    size_t written = allowed - stream->share.allowance;
+    if (written)
+        stream->written_at_ms = steady_ms();
+    stream->link_bytes += written;
+    stats->link_bytes += written;
     if (status == CHANNEL_OK || status == CHANNEL_AGAIN)
-        stream->streams->stats.bytes_sent += *moved;
+        stats->bytes_sent += *moved;
     return status;
+}
+
+/* After a write, what is unsent waits either for the socket or for the user's max_rate. */
+static void await_room(struct stream *stream)
+{
+    bool is_blocked = output_is_blocked(&stream->output);
+    if (is_blocked && stream->share.allowance) {
+        event_add(stream->writable, NULL);
+        return;
+    }
+    event_del(stream->writable);
+    if (is_blocked)
+        throttle_wait(&stream->share);
+    else
+        throttle_give_back(&stream->share);
+}
+
+/* A client takes any byte for a sign of life, so max_rate never silences it past a heartbeat. */
+static uint64_t throttle_deadline(const struct stream *stream)
+{
+    uint64_t period_ms = stream->request.heartbeat_ms;
+    return stream->share.is_waiting && period_ms ? stream->written_at_ms + period_ms : UINT64_MAX;
 }
 
 static uint64_t write_deadline(const struct stream *stream)
 {
+    if (stream->share.is_waiting)
+        return UINT64_MAX;
     const struct config *config = *stream->streams->host.config;
     return output_write_deadline(&stream->output, config->limits.write_timeout_ms);
 }
@@ -57,6 +90,7 @@ static void arm_timer(struct stream *stream)
 {
     uint64_t due_ms = MIN(write_deadline(stream), output_heartbeat_deadline(&stream->output));
     due_ms = MIN(due_ms, MIN(wait_deadline(stream), hold_deadline(stream)));
+    due_ms = MIN(due_ms, throttle_deadline(stream));
     if (due_ms >= stream->timer_due_ms)
         return;
     uint64_t now_ms = steady_ms();
@@ -83,8 +117,7 @@ static void flush(struct stream *stream, enum stream_wait wait)
         close_stream(stream, err.message);
         return;
     }
-    if (output_is_blocked(&stream->output))
-        event_add(stream->writable, NULL);
+    await_room(stream);
     wait_or_close(stream, wait);
 }
 
@@ -242,6 +275,14 @@ static void on_fetched(void *arg)
         stream_set_wait(stream, WAIT_NONE);
 }
 
+static void on_granted(void *arg)
+{
+    struct stream *stream = arg;
+    output_excuse_wait(&stream->output, steady_ms());
+    event_add(stream->writable, NULL);
+    arm_timer(stream);
+}
+
 static void on_writable(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
 {
     struct stream *stream = arg;
@@ -250,8 +291,7 @@ static void on_writable(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
         close_stream(stream, err.message);
         return;
     }
-    if (!output_is_blocked(&stream->output))
-        event_del(stream->writable);
+    await_room(stream);
     wait_or_close(stream, stream->wait);
 }
 
@@ -292,6 +332,8 @@ static void on_timer(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
     }
     if (now_ms >= hold_deadline(stream))
         break_hold(stream, "the hold has reached its deadline");
+    if (now_ms >= throttle_deadline(stream))
+        throttle_skip_queue(&stream->share);
     if (output_take_heartbeat(&stream->output, now_ms))
         put_heartbeat(stream);
     flush(stream, now_ms >= wait_deadline(stream) ? WAIT_NONE : stream->wait);
@@ -330,6 +372,7 @@ static void on_session_closed(void *arg)
     break_hold(stream, "the replica's stream has ended");
     stream->streams->host.stream_ended(stream->streams->host.arg, stream);
     streams_remove(stream->streams, stream);
+    throttle_leave(&stream->share);
     event_free(stream->timer);
     event_free(stream->writable);
     event_free(stream->readable);
@@ -387,6 +430,9 @@ static void set_up_parts(struct stream *stream)
         .heartbeat_ms = request->heartbeat_ms,
         .quiet_since_ms = steady_ms(),
     };
+    stream->share = (struct throttle_share){.granted = on_granted, .arg = stream};
+    throttle_join(&streams->throttles, streams->host.loop, *streams->host.config,
+                  stream->session->user, &stream->share);
 }
 
 static struct stream *stream_new(struct streams *streams, struct session *session,
@@ -399,6 +445,7 @@ static struct stream *stream_new(struct streams *streams, struct session *sessio
         .streams = streams,
         .session = session,
         .request = *request,
+        .written_at_ms = steady_ms(),
         .timer_due_ms = UINT64_MAX,
         .lookup_began_us = request->gtids ? steady_us() : 0,
         .readable = must_exist(event_new(loop, fd, EV_READ | EV_PERSIST, on_readable, stream)),

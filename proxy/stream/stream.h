@@ -12,6 +12,8 @@ struct streams;
 MUST_CHECK struct streams *streams_new(struct stream_host host);
 /* After every session has closed. */
 void streams_free(struct streams *streams);
+/* After the configuration has been replaced. */
+void streams_reload(struct streams *streams);
 
 /*
  * Serves a COM_BINLOG_DUMP or COM_BINLOG_DUMP_GTID packet, its command byte included. The stream
@@ -35,14 +37,18 @@ struct stream *streams_find(const struct streams *streams, uint32_t server_id, c
 struct stream_status {
     struct session *session;
     uint32_t server_id;
-    const char *uuid;  /* the replica's, or "" */
-    const char *state; /* starting, waiting for relay, catching up, following, held, ending */
+    const char *uuid; /* the replica's, or "" */
+    /* starting, waiting for relay, catching up, throttled, following, held, ending */
+    const char *state;
     bool by_gtid, is_semi_sync;
     const char *file;             /* "" while it has none */
     struct log_position position; /* of the next event to send; all zero while it has none */
     uint64_t bytes_behind, seconds_behind, bytes_sent;
+    uint64_t link_bytes; /* those sent, after compression */
 };
 struct stream_status stream_status(const struct stream *stream);
+/* Whether it waits for its user's max_rate. */
+bool stream_is_throttled(const struct stream *stream);
 /* Where the first transaction that it has not begun to send starts, at the earliest. */
 struct log_position stream_next_position(const struct stream *stream);
 /* What the replica had and what it has been sent since. NULL for a dump by file and position. */
@@ -51,7 +57,7 @@ const struct gtid_set *stream_gtids(const struct stream *stream);
 bool stream_last_gtid(const struct stream *stream, struct gtid *gtid);
 
 struct streams_stats {
-    uint64_t started, refused, bytes_sent;
+    uint64_t started, refused, bytes_sent, link_bytes;
     struct histogram lookup_time; /* from the request until its first transaction is found */
 };
 const struct streams_stats *streams_stats(const struct streams *streams);

@@ -131,6 +131,11 @@ void streams_primary_seen(struct streams *streams)
     }
 }
 
+void streams_reload(struct streams *streams)
+{
+    throttles_reload(&streams->throttles, *streams->host.config);
+}
+
 struct streams *streams_new(struct stream_host host)
 {
     struct streams *streams = xcalloc(1, sizeof *streams);

@@ -52,6 +52,11 @@ static void announce_mirroring(const struct upstream *upstream)
 {
     const struct mirror *mirror = mirror_of(upstream);
     const struct binlog_file *file = store_newest_file(upstream->context.store);
+    enum compression_method method = compression_of(mirror), wanted = config_of(upstream)->compress;
+    if (method != wanted)
+        log_warning("%s does not offer %s, so the link's compression is %s",
+                    upstream_primary_name(upstream).text, compression_names[wanted],
+                    compression_names[method]);
     log_info("mirroring %s (%s) from %s:%" PRIu64 "%s%s", upstream_primary_name(upstream).text,
              peer_facts(mirror_peer(mirror))->origin.version, file->name, file->size,
              uses_tls(mirror) ? ", over TLS" : "",
@@ -223,10 +228,10 @@ static char *describe_settings(const struct upstream *upstream)
     const struct primary_config *config = config_of(upstream);
     struct tls_options tls;
     struct sql_login login = choice_login(&upstream->choice, config, &tls);
-    return xasprintf("%s\n%s\n%s\n%d\n%s\n%s\n%s\n%d\n%" PRIu64 "\n%s",
+    return xasprintf("%s\n%s\n%s\n%d\n%s\n%s\n%s\n%d\n%d\n%" PRIu64 "\n%s",
                      address_format(&login.address).text, login.user, login.password, tls.mode,
                      tls.ca ? tls.ca : "", tls.cert ? tls.cert : "", tls.key ? tls.key : "",
-                     wants_semi_sync(upstream), config->heartbeat_ms,
+                     wants_semi_sync(upstream), config->compress, config->heartbeat_ms,
                      address_format(&upstream->context.config->report_address).text);
 }
 

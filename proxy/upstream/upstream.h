@@ -59,6 +59,7 @@ struct upstream_status {
     bool needs_tls;           /* the mode allows no connection without it */
     bool uses_tls;            /* on the current connection */
     bool was_told_to_use_tls; /* by CHANGE MASTER */
+    const char *compression;  /* of the current connection, as primary.compress */
     uint64_t heartbeat_ms, retry_ms;
 
     int last_errno; /* 0, "" and 0 once mirroring goes on */
@@ -67,6 +68,7 @@ struct upstream_status {
 
     uint64_t lag_seconds;                                  /* known only while is_mirroring */
     uint64_t heartbeats, reconnects, acks, bytes_received; /* since the start of the process */
+    uint64_t link_bytes; /* the same, of all that the dumps received, before decompression */
 
     bool wants_semi_sync;     /* primary.semi_sync, or what SET GLOBAL chose */
     bool is_acknowledging;    /* this connection is a semi-sync one */

@@ -73,6 +73,11 @@ static inline const struct facts *watched_facts(const struct upstream *upstream)
     return upstream->watch ? watch_facts(upstream->watch) : NULL;
 }
 
+static inline enum compression_method compression_of(const struct mirror *mirror)
+{
+    return sql_client_peer(peer_client(mirror_peer(mirror)))->compress;
+}
+
 static inline bool uses_tls(const struct mirror *mirror)
 {
     return sql_client_peer(peer_client(mirror_peer(mirror)))->tls_version[0];

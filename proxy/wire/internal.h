@@ -31,7 +31,7 @@ struct turn_queue {
 struct listener {
     struct listener_host host;
     SSL_CTX *tls;
-    struct libdeflate_compressor *compressor;
+    struct compressor *compressor;
     struct listen_socket *sockets;
     char *admin_socket;   /* its path, once it is ours to remove */
     int spare_descriptor; /* given up to answer a client when there is no other */
@@ -74,9 +74,10 @@ void memory_review(struct session *session);
 struct login {
     enum { AWAITING_RESPONSE, AWAITING_PROOF } step;
     struct nonce nonce;
-    enum auth_method method; /* the one last proposed */
-    bool wants_compression;
+    enum auth_method method;         /* the one last proposed */
     char user[SESSION_USER_MAX + 2]; /* claimed; one that is too long stays too long */
+    struct login_wishes wishes;
+    struct endorsement endorsement; /* for the OK */
 };
 
 struct answer {

@@ -9,7 +9,6 @@
 
 #include "common/clock.h"
 #include "common/mem.h"
-#include "proxy/wire/transport/compression.h"
 #include "proxy/wire/transport/sockets.h"
 #include "proxy/wire/transport/tls.h"
 
@@ -183,15 +182,27 @@ static void refuse_connection(struct listen_socket *socket, int fd, const char *
     log_warning("refused a connection: %s", why);
 }
 
+static bool forwards_anyone(const struct users *users)
+{
+    for (size_t i = 0; i < users->count; i++) {
+        if (users->items[i].forward.user)
+            return true;
+    }
+    return false;
+}
+
 static struct session *add_session(struct listener *listener, int fd,
                                    const union socket_address *peer)
 {
     struct session *session = session_new(listener, fd, peer);
+    if (listener->last_id < FORWARDING_FIRST_ID &&
+        forwards_anyone(&listener_config(listener)->users))
+        listener->last_id = FORWARDING_FIRST_ID - 1;
     /* Clients take 0 for no id. A dump can outlast four billion health checks. */
     do
         session->id = ++listener->last_id;
-    while (!session->id ||
-           (listener->stats.accepted >= UINT32_MAX && listener_find(listener, session->id)));
+    while (!session->id || (listener->stats.accepted >= UINT32_MAX - FORWARDING_FIRST_ID &&
+                            listener_find(listener, session->id)));
     TAILQ_INSERT_TAIL(&listener->sessions, session, link);
     listener->stats.accepted++;
     listener->stats.open++;

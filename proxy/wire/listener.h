@@ -7,9 +7,16 @@
 
 #include <stdint.h>
 
+/*
+ * While some user has `forward`, sessions get ids from here on. The primary's own ids lie below, so
+ * the id in a KILL says which of the two has given it out.
+ */
+#define FORWARDING_FIRST_ID (1U << 30)
+
 struct config;
 struct listener;
 struct listener_reload;
+struct login_wishes;
 struct parameter;
 struct reply_shape;
 struct session;
@@ -46,6 +53,12 @@ struct listener_handlers {
     void (*dump)(void *arg, struct session *session, const uint8_t *packet, size_t size);
     /* The session was handed over, so it will run no more statements. */
     void (*streaming)(struct session *session);
+
+    /* Sets session->forward, for a user who has it. The session is lent, and its OK is not sent. */
+    void (*forward)(void *arg, struct session *session, const struct login_wishes *wishes);
+    /* Such a session waits for a request. Returns whether it is to be lent for that. */
+    bool (*borrows)(struct session *session);
+    void (*forward_closed)(struct session *session);
 };
 
 struct listener_host {

@@ -73,19 +73,34 @@ static const struct user *claimed_user(const struct session *session, bool *is_r
     return *is_real ? user : decoy;
 }
 
+static void put_success(struct session *session)
+{
+    struct exchange *exchange = session->exchange;
+    if (exchange->login.method == AUTH_SHA2)
+        handshake_put_sha2_success(&exchange->out, &session->sequence);
+    packet_put_ok_with(&exchange->out, &session->sequence, session->status,
+                       exchange->login.endorsement.text);
+}
+
+void session_finish_login(struct session *session, const struct error *failure)
+{
+    session_set_command(session, COMMAND_SLEEP);
+    session_wake(session);
+    if (failure)
+        session_dismiss(session, failure);
+    else
+        put_success(session);
+}
+
 static void finish_login(struct session *session, const struct user *user,
                          const struct password *proven)
 {
-    struct exchange *exchange = session->exchange;
-    const struct login *login = &exchange->login;
+    struct login *login = &session->exchange->login;
     SSL *tls = session->channel.tls;
-    struct endorsement endorsement = {""};
     uint8_t fingerprint[SHA256_SIZE];
-    if (login->method == AUTH_SHA2)
-        handshake_put_sha2_success(&exchange->out, &session->sequence);
-    else if (tls && X509_digest(SSL_get_certificate(tls), EVP_sha256(), fingerprint, NULL))
-        endorsement = password_endorse(proven, &login->nonce, fingerprint);
-    packet_put_ok(&exchange->out, &session->sequence, endorsement.text);
+    if (login->method != AUTH_SHA2 && tls &&
+        X509_digest(SSL_get_certificate(tls), EVP_sha256(), fingerprint, NULL))
+        login->endorsement = password_endorse(proven, &login->nonce, fingerprint);
 
     text_copy(session->user, sizeof session->user, user->name);
     session->role = user->role;
@@ -94,6 +109,12 @@ static void finish_login(struct session *session, const struct user *user,
     if (proven == &user->previous)
         log_info("user '%s' has logged in from %s with its previous password", user->name,
                  session->peer.host);
+    if (!user->forward.user) {
+        put_success(session);
+        return;
+    }
+    session->state = SESSION_LENT;
+    handlers_of(session)->forward(session->listener->host.arg, session, &login->wishes);
 }
 
 static bool check_proof(struct session *session, const uint8_t *proof, size_t size,
@@ -130,7 +151,10 @@ static bool take_response(struct session *session, const uint8_t *payload, size_
         return false;
     text_copy(login->user, sizeof login->user, response.user);
     text_copy(session->database, sizeof session->database, response.database);
-    login->wants_compression = response.wants_compression;
+    session->compress = response.compression;
+    login->wishes.capabilities = response.session_capabilities;
+    login->wishes.collation = response.collation;
+    text_copy(login->wishes.database, sizeof login->wishes.database, response.database);
 
     /*
      * The client's own choice comes first: a MariaDB replica can only do the native method, and

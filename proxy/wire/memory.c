@@ -9,7 +9,7 @@
 #include "proxy/wire/internal.h"
 
 #include "common/log.h"
-#include "proxy/wire/transport/compression.h"
+#include "common/protocol/compression.h"
 
 #define HELD_MAX (128 * MIB)
 /* A session that holds no more than this is neither counted nor closed. A login fits in it. */

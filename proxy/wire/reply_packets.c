@@ -30,7 +30,7 @@ static const struct wire_type {
 
 static void put_ok(struct session *session)
 {
-    packet_put_ok(&session->exchange->out, &session->sequence, "");
+    packet_put_ok_with(&session->exchange->out, &session->sequence, session->status, "");
 }
 
 static void put_error(struct session *session, int code, const char *message)
@@ -40,7 +40,7 @@ static void put_error(struct session *session, int code, const char *message)
 
 static void put_eof(struct session *session)
 {
-    packet_put_eof(&session->exchange->out, &session->sequence);
+    packet_put_eof_with(&session->exchange->out, &session->sequence, session->status);
 }
 
 static void put_column(struct buf *out, uint8_t *sequence, const struct reply_column *column)

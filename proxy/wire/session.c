@@ -13,7 +13,7 @@
 #include "common/clock.h"
 #include "common/job.h"
 #include "common/mem.h"
-#include "proxy/wire/transport/compression.h"
+#include "common/protocol/compression.h"
 
 #include <assert.h>
 #include <event2/event.h>
@@ -42,6 +42,7 @@ struct session *session_new(struct listener *listener, int fd, const union socke
     session->listener = listener;
     session->channel.fd = fd;
     session->connected_at_ms = wall_ms();
+    session->status = PACKET_STATUS_AUTOCOMMIT;
     session->by_admin_socket = !peer;
     session->peer = (struct address){.host = "localhost"};
     if (peer) {
@@ -100,17 +101,25 @@ void session_begin(struct session *session)
 enum channel_status session_read(struct session *session, void *bytes, size_t size, size_t *moved,
                                  struct error *err)
 {
-    if (session->compression)
-        return compression_read(session->compression, &session->channel, bytes, size, moved, err);
-    return channel_read(&session->channel, bytes, size, moved, err);
+    return compression_read(session->compression, &session->channel, bytes, size, moved, err);
+}
+
+enum channel_status session_write_within(struct session *session, const void *bytes, size_t size,
+                                         size_t *allowance, size_t *moved, struct error *err)
+{
+    return compression_write(session->compression, &session->channel, bytes, size, allowance, moved,
+                             err);
 }
 
 enum channel_status session_write(struct session *session, const void *bytes, size_t size,
                                   size_t *moved, struct error *err)
 {
-    if (session->compression)
-        return compression_write(session->compression, &session->channel, bytes, size, moved, err);
-    return channel_write(&session->channel, bytes, size, moved, err);
+    return session_write_within(session, bytes, size, &(size_t){SIZE_MAX}, moved, err);
+}
+
+void session_begin_answer(struct session *session)
+{
+    compression_begin_answer(session->compression);
 }
 
 /* Waiting */
@@ -287,8 +296,7 @@ static enum frame_status find_request(struct session *session, struct frame *fra
     if (status == FRAME_INCOMPLETE)
         return status;
     session->sequence = in->data[PACKET_HEADER_SIZE - 1] + 1;
-    if (session->compression)
-        compression_begin_answer(session->compression);
+    session_begin_answer(session);
     return status;
 }
 
@@ -312,9 +320,14 @@ static void take_request(struct session *session, const struct frame *frame)
 static bool serve_request(struct session *session)
 {
     /* It begins only now that the login's OK has gone out without it. */
-    if (session->state == SESSION_IDLE && session->exchange->login.wants_compression &&
-        !session->compression)
-        session->compression = compression_new(session->listener->compressor);
+    if (session->state == SESSION_IDLE && !session->compression)
+        session->compression = compression_for_server(
+            session->compress, session->listener->compressor, PACKET_HEADER_SIZE + REQUEST_MAX);
+
+    if (session->forward && !session->exchange->in.len && handlers_of(session)->borrows(session)) {
+        session->state = SESSION_LENT;
+        return false;
+    }
 
     struct frame frame;
     struct error err;
@@ -331,8 +344,18 @@ static bool serve_request(struct session *session)
     return session->exchange != NULL;
 }
 
+void session_take_request(struct session *session, const uint8_t *bytes, size_t size)
+{
+    assert(session->state == SESSION_LENT);
+    session->state = SESSION_IDLE;
+    buf_put(&session->exchange->in, bytes, size);
+    session_wake(session);
+}
+
 static bool step(struct session *session)
 {
+    if (session->state == SESSION_LENT)
+        return false;
     if (session->exchange->out.len)
         return send_output(session);
     if (session->exchange->dismissed_at_ms)
@@ -368,8 +391,7 @@ void session_hand_over(struct session *session, void (*closed)(void *arg), void 
 {
     assert(session->state == SESSION_ANSWERING && !session->exchange->out.len);
     drop_exchange(session);
-    if (session->compression)
-        compression_discard_input(session->compression);
+    compression_discard_input(session->compression);
     session->state = SESSION_STREAMING;
     session->closed = closed;
     session->closed_arg = arg;
@@ -403,6 +425,8 @@ void session_close(struct session *session, const char *reason)
     } else {
         session->closed(session->closed_arg);
     }
+    if (session->forward)
+        handlers_of(session)->forward_closed(session);
     if (session->sql)
         handlers_of(session)->end(session);
     close_channel(&session->channel);
@@ -413,6 +437,8 @@ void session_interrupt(struct session *session)
 {
     if (session->state == SESSION_STREAMING) {
         session_close(session, "its dump was killed");
+    } else if (session->state == SESSION_LENT && session->command != COMMAND_SLEEP) {
+        session_close(session, "its forwarded statement was killed");
     } else if (session->state == SESSION_ANSWERING) {
         handlers_of(session)->cancel(session);
         reply_error(session, ERROR_INTERRUPTED, "Query execution was interrupted");

@@ -9,6 +9,8 @@
 
 #include "common/address.h"
 #include "common/protocol/channel.h"
+#include "common/protocol/compressor.h"
+#include "common/protocol/login_format.h"
 #include "common/protocol/packet.h"
 #include "config/config.h"
 #include "proxy/wire/codec/request.h"
@@ -18,13 +20,14 @@
 #include <sys/queue.h>
 
 #define SESSION_USER_MAX 128
-#define SESSION_DATABASE_MAX 192
+#define SESSION_DATABASE_MAX LOGIN_DATABASE_MAX
 
 enum session_state {
     SESSION_LOGIN,     /* it has no user or role yet */
     SESSION_IDLE,      /* waiting for a command */
     SESSION_ANSWERING, /* a command waits for its answer */
     SESSION_STREAMING, /* handed over to a binlog dump */
+    SESSION_LENT,      /* its forward has the socket, and will give it back */
     SESSION_CLOSED,
 };
 
@@ -39,6 +42,7 @@ struct session {
     uint32_t id;
     enum session_state state;
     struct channel channel;
+    enum compression_method compress; /* in force from the end of the login */
 
     char user[SESSION_USER_MAX + 1]; /* on the admin socket, "uid 1000" */
     enum role role;
@@ -54,6 +58,8 @@ struct session {
     uint64_t command_since_ms; /* steady_ms */
     uint8_t sequence;          /* of the next packet to send */
     struct sql_session *sql;   /* NULL unless logged in; it belongs to the listener's handlers */
+    struct forward *forward;   /* theirs too; NULL unless its user has `forward` */
+    uint16_t status;           /* the flags in its OK and EOF packets */
 
     /* The rest is private to proxy/wire. */
     struct listener *listener;
@@ -73,13 +79,28 @@ MUST_CHECK enum channel_status session_read(struct session *session, void *bytes
                                             size_t *moved, struct error *err);
 MUST_CHECK enum channel_status session_write(struct session *session, const void *bytes,
                                              size_t size, size_t *moved, struct error *err);
+/* The same, within an allowance of bytes on the socket, as for compression_write. */
+MUST_CHECK enum channel_status session_write_within(struct session *session, const void *bytes,
+                                                    size_t size, size_t *allowance, size_t *moved,
+                                                    struct error *err);
 
 /*
- * Gives the socket to the caller, who uses those two calls from now on, beginning with the packet
+ * Gives the socket to the caller, who uses those calls from now on, beginning with the packet
  * numbered session->sequence. The session keeps no events, timers or buffers. `closed` is called
  * from inside session_close, before the socket closes, whoever closes it. For stream_start only.
  */
 void session_hand_over(struct session *session, void (*closed)(void *arg), void *arg);
+
+/* Call it when all of a request has been read with session_read, and before its answer is written.
+ */
+void session_begin_answer(struct session *session);
+
+/* These two end SESSION_LENT. */
+
+/* Sends the OK that the login has held back, or else the failure, after which it closes. */
+void session_finish_login(struct session *session, const struct error *failure);
+/* Has the session answer one request itself, of which these are the first bytes, or all. */
+void session_take_request(struct session *session, const uint8_t *bytes, size_t size);
 
 /*
  * Closes it now, after one try to send what has been answered, and logs the reason at debug level.
@@ -87,7 +108,8 @@ void session_hand_over(struct session *session, void (*closed)(void *arg), void 
  */
 void session_close(struct session *session, const char *reason);
 
-/* KILL QUERY: cancels an unfinished answer and sends error 1317 for it, or closes a dump. */
+/* KILL QUERY: cancels an unfinished answer and sends error 1317 for it, or closes a dump or a
+ * forwarded statement's session. */
 void session_interrupt(struct session *session);
 
 /* "repl@10.0.0.5:41234", or "uid 1000 on the admin socket", for the log. */

@@ -22,6 +22,12 @@ WRITES_PER_SECOND = 200
 LOAD_SECONDS = 15
 
 
+def require_tools(percona_tool):
+    for program, package in (("sysbench", "sysbench"), (percona_tool, "percona-toolkit")):
+        if not shutil.which(program):
+            raise Missing(f"install {package}")
+
+
 def sysbench(site, rows, *arguments):
     return ["sysbench", "oltp_write_only", f"--mysql-host={HOST}", "--mysql-user=admin",
             f"--mysql-port={site.primary.port}", f"--mysql-password={PASSWORD}",
@@ -79,15 +85,19 @@ def replication_delays(site, seconds):
 
 
 @contextlib.contextmanager
-def writes(site, rows):
-    process = spawn(sysbench(site, rows, f"--rate={WRITES_PER_SECOND}", "--threads=4",
-                             f"--time={LONG_WAIT}", "run"), site.primary.folder / "sysbench.log")
+def running(site, command):
+    process = spawn(command, site.primary.folder / "sysbench.log")
     try:
         yield
         assert process.poll() is None, "sysbench gave up"
     finally:
         process.kill()
         process.wait()
+
+
+def writes(site, rows):
+    return running(site, sysbench(site, rows, f"--rate={WRITES_PER_SECOND}", "--threads=4",
+                                  f"--time={LONG_WAIT}", "run"))
 
 
 def measure_under_writes(bench, site, rows):
@@ -151,9 +161,7 @@ def compare(bench, site, rows, charset):
 
 
 def run(bench):
-    for program, package in (("sysbench", "sysbench"), ("pt-table-checksum", "percona-toolkit")):
-        if not shutil.which(program):
-            raise Missing(f"install {package}")
+    require_tools("pt-table-checksum")
     rows = bench.scaled(1_000_000, least=1000)
     pool_size = max((TIMES_LARGER + 1) * rows * ROW_BYTES_IN_MEMORY, 64 * MiB)
     log_size = "log-file-size" if bench.flavour == "mariadb" else "redo-log-capacity"

@@ -1,11 +1,10 @@
 """The repair of 100,000 drifted rows on a replica under load, beside pt-table-sync."""
 
-import shutil
-
-from harness import HOST, PASSWORD, Missing, run as run_program
+from harness import HOST, PASSWORD, run as run_program
 from support.diffing import REPAIR_AS_ADMIN, Site
 
-from .bench_diff import ROW_BYTES_IN_MEMORY, VERSIONS, WRITES_PER_SECOND, seconds_of, sysbench
+from .bench_diff import (ROW_BYTES_IN_MEMORY, VERSIONS, WRITES_PER_SECOND, require_tools,
+                         seconds_of, sysbench)
 from .frame import LONG_WAIT, MiB, quantile_bound
 
 DRIFTED_SHARE = 10
@@ -45,9 +44,7 @@ def measure(site, rows, upstream, tool):
 
 
 def run(bench):
-    for program, package in (("sysbench", "sysbench"), ("pt-table-sync", "percona-toolkit")):
-        if not shutil.which(program):
-            raise Missing(f"install {package}")
+    require_tools("pt-table-sync")
     drifted = bench.scaled(100_000, least=100)
     rows = DRIFTED_SHARE * drifted
     pool_size = max(2 * rows * ROW_BYTES_IN_MEMORY, 64 * MiB)

@@ -1,15 +1,13 @@
 """The watch under 1,000 changed rows a second, at two sizes of the table, and changed_since."""
 
-import contextlib
-import shutil
 import time
 from pathlib import Path
 
-from harness import PASSWORD, Missing, run as run_program, spawn, wait_until
+from harness import PASSWORD, run as run_program, wait_until
 from support.watching import WatchedSite
 
-from .bench_diff import (ROW_BYTES_IN_MEMORY, TIMES_LARGER, VERSIONS, checksum, enlarge, seconds_of,
-                         sysbench)
+from .bench_diff import (ROW_BYTES_IN_MEMORY, TIMES_LARGER, VERSIONS, checksum, enlarge,
+                         require_tools, running, seconds_of, sysbench)
 from .bench_memory import peak_heap_during
 from .frame import LONG_WAIT, MiB
 
@@ -33,16 +31,8 @@ def updates(site, rows, *arguments):
     return ["sysbench", "oltp_update_non_index", *command[2:]]
 
 
-@contextlib.contextmanager
 def steady_updates(site, rows):
-    process = spawn(updates(site, rows, f"--rate={ROWS_PER_SECOND}", f"--time={LONG_WAIT}"),
-                    site.primary.folder / "sysbench.log")
-    try:
-        yield
-        assert process.poll() is None, "sysbench gave up"
-    finally:
-        process.kill()
-        process.wait()
+    return running(site, updates(site, rows, f"--rate={ROWS_PER_SECOND}", f"--time={LONG_WAIT}"))
 
 
 def await_next_round(site):
@@ -128,9 +118,7 @@ def new_site(bench, rows):
 
 
 def run(bench):
-    for program, package in (("sysbench", "sysbench"), ("pt-table-checksum", "percona-toolkit")):
-        if not shutil.which(program):
-            raise Missing(f"install {package}")
+    require_tools("pt-table-checksum")
     rows = bench.scaled(1_000_000, least=1000)
     many = TIMES_LARGER * rows
     site = new_site(bench, rows)

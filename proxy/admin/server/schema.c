@@ -7,6 +7,7 @@
 
 #include "common/mem.h"
 #include "common/protocol/packet.h"
+#include "proxy/wire/session.h"
 
 #define EMPTY_COLUMNS_MAX 8
 
@@ -87,8 +88,12 @@ static bool show_plugins(struct statement *statement, struct error *err)
 
 static bool show_databases(struct statement *statement, struct error *err)
 {
+    const struct session *session = statement_caller(statement)->session;
     if (!expect_filter(statement, err))
         return false;
+    /* A backup tool would take this list for the primary's, and save nothing without an error. */
+    if (session && session->forward)
+        return fail_code(err, ERROR_NOT_SUPPORTED, "Only the primary knows its databases");
     result_begin(statement, &(struct heading){"Database", VALUE_TEXT}, 1);
     result_text(statement, INFORMATION);
     result_text(statement, PERFORMANCE);

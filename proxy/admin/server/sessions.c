@@ -6,6 +6,7 @@
 #include "common/clock.h"
 #include "common/mem.h"
 #include "proxy/admin/dialect.h"
+#include "proxy/forward/forward.h"
 #include "proxy/stream/stream.h"
 #include "proxy/wire/listener.h"
 #include "proxy/wire/session.h"
@@ -60,7 +61,10 @@ static void add_process(struct statement *statement, const struct session *sessi
     result_text(statement, *session->database ? session->database : NULL);
     result_text(statement, packet_command_name(session->command));
     result_uint(statement, (steady_ms() - session->command_since_ms) / 1000);
-    result_text(statement, stream ? stream_status(stream).state : running ? "executing" : "");
+    if (session->forward && !stream)
+        result_take(statement, forward_describe(session->forward));
+    else
+        result_text(statement, stream ? stream_status(stream).state : running ? "executing" : "");
     result_take(statement, running);
     if (statement_dialect(statement)->shows_progress)
         result_real(statement, 0, 3);
@@ -160,6 +164,8 @@ static void add_stream(struct statement *statement, const struct session *sessio
     result_text(statement, session->user);
     result_uint(statement, status.bytes_sent);
     result_text(statement, session_tls_version(session));
+    result_text(statement, compression_names[session->compress]);
+    result_uint(statement, status.link_bytes);
 }
 
 static bool show_streams(struct statement *statement, struct error *err)
@@ -169,7 +175,8 @@ static bool show_streams(struct statement *statement, struct error *err)
         {"State", VALUE_TEXT},      {"File", VALUE_TEXT},         {"Position", VALUE_UINT},
         {"Gtid", VALUE_TEXT},       {"Bytes_Behind", VALUE_UINT}, {"Seconds_Behind", VALUE_UINT},
         {"Timeline", VALUE_UINT},   {"Started_By", VALUE_TEXT},   {"User", VALUE_TEXT},
-        {"Bytes_Sent", VALUE_UINT}, {"Tls", VALUE_TEXT},
+        {"Bytes_Sent", VALUE_UINT}, {"Tls", VALUE_TEXT},          {"Compression", VALUE_TEXT},
+        {"Link_Bytes", VALUE_UINT},
     };
     if (!expect_filter(statement, err))
         return false;

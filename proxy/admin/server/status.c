@@ -21,7 +21,7 @@ static uint64_t count_running(const struct admin_host *host)
 {
     uint64_t count = 0;
     for (const struct session *each = NULL; (each = listener_next(host->listener, each));)
-        count += each->state != SESSION_IDLE;
+        count += each->command != COMMAND_SLEEP;
     return count;
 }
 

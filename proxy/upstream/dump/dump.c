@@ -11,6 +11,7 @@
 #include <inttypes.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <string.h>
 #include <sys/socket.h>
 
 /* One read of this size is a turn's budget. It stays in the processor's cache until stored. */
@@ -44,6 +45,9 @@ struct dump {
     enum dump_state state;
 
     struct channel channel;
+    struct compression *compression; /* the client's, or NULL */
+    bool has_plain_acks;
+    uint64_t *link_bytes;
     struct event *readable, *writable, *again, *deadline;
     uint64_t heard_at_ms, excused_until_ms;
     uint64_t patience_ms, streaming_patience_ms;
@@ -152,6 +156,12 @@ static void introduce(const struct dump_identity *identity, struct buf *setup, s
     buf_put_zeros(out, 8); /* rank, primary's id */
 }
 
+/* MySQL before 5.7.21 reads acks as if the link were not compressed: its bug 26027024. */
+static bool expects_plain_acks(const struct origin *origin)
+{
+    return origin->flavour == FLAVOUR_MYSQL && strverscmp(origin->version, "5.7.21") < 0;
+}
+
 /* The connection */
 
 void dump_halt(struct dump *dump)
@@ -202,10 +212,19 @@ static void on_writable(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
         flush(dump);
 }
 
+/* Each gets a frame of its own, since a primary takes only one ack out of a frame. */
+static void send_packet(struct dump *dump, size_t begin, const struct compression *compression)
+{
+    packet_end(&dump->output, begin, &(uint8_t){0});
+    compression_wrap_request(compression, &dump->output, begin);
+    flush(dump);
+}
+
 static void send_command(struct dump *dump, const struct buf *payload)
 {
-    packet_put(&dump->output, &(uint8_t){0}, payload->data, payload->len);
-    flush(dump);
+    size_t begin = packet_begin(&dump->output);
+    buf_put(&dump->output, payload->data, payload->len);
+    send_packet(dump, begin, dump->compression);
 }
 
 static void listen_from_now(struct dump *dump)
@@ -282,24 +301,36 @@ static bool should_gather(struct dump *dump, size_t just_read)
     return dump->was_flooded && just_read < BLOCK_SIZE / 2 && !dump->splitter.is_semi_sync;
 }
 
+/* On a slow link a frame may take long to yield anything, and its bytes are a sign of life. */
+static enum channel_status receive(struct dump *dump, size_t at, size_t *moved, struct error *err)
+{
+    struct compression *compression = dump->compression;
+    uint64_t before = compression ? compression->bytes_received : 0;
+    enum channel_status status = compression_read(compression, &dump->channel, dump->block + at,
+                                                  BLOCK_SIZE - at, moved, err);
+    uint64_t received = compression ? compression->bytes_received - before : *moved;
+    if (received || *moved)
+        dump->heard_at_ms = steady_ms();
+    if (dump->link_bytes)
+        *dump->link_bytes += received;
+    return status;
+}
+
 static void read_block(struct dump *dump)
 {
     size_t held = (size_t)(dump->input.end - dump->input.at), moved;
     memmove(dump->block, dump->input.at, held);
     struct error err;
-    enum channel_status status =
-        channel_read(&dump->channel, dump->block + held, BLOCK_SIZE - held, &moved, &err);
+    enum channel_status status = receive(dump, held, &moved, &err);
     dump->input = (struct splitter_input){dump->block, dump->block + held + moved};
-    if (status == CHANNEL_OK)
-        dump->heard_at_ms = steady_ms();
-    else if (status != CHANNEL_AGAIN)
+    if (status != CHANNEL_OK && status != CHANNEL_AGAIN)
         end_as_lost(dump, &err);
     dump->is_gathering = status == CHANNEL_OK && should_gather(dump, moved);
 }
 
 static void await_more(struct dump *dump)
 {
-    bool has_pending = channel_has_pending(&dump->channel);
+    bool has_pending = compression_has_pending(dump->compression, &dump->channel);
     if (dump->is_gathering)
         event_del(dump->readable);
     else if (!event_pending(dump->readable, EV_READ, NULL))
@@ -368,6 +399,9 @@ struct dump *dump_start(struct event_base *loop, struct peer *peer,
         .loop = loop,
         .client = peer_client(peer),
         .handler = handler,
+        .compression = sql_client_compression(peer_client(peer)),
+        .has_plain_acks = expects_plain_acks(&peer_facts(peer)->origin),
+        .link_bytes = request->link_bytes,
         .patience_ms = request->timeout_ms,
         .streaming_patience_ms = request->timeout_ms,
         .splitter = splitter_new(),
@@ -450,6 +484,5 @@ void dump_acknowledge(struct dump *dump, const char *file, uint64_t offset)
     buf_put_u8(&dump->output, ACK_MARK);
     buf_put_u64(&dump->output, offset);
     buf_put_text(&dump->output, file);
-    packet_end(&dump->output, begin, &(uint8_t){0});
-    flush(dump);
+    send_packet(dump, begin, dump->has_plain_acks ? NULL : dump->compression);
 }

@@ -22,6 +22,7 @@ struct dump_params {
     uint64_t timeout_ms;             /* for each step before events flow */
     /* NULL for a probe, which ends at the end of the log and displaces no other dump. */
     const struct dump_identity *identity;
+    uint64_t *link_bytes; /* or NULL; counts what is received, before it is decompressed */
 };
 
 struct dump_handler {

@@ -292,6 +292,7 @@ static void request_once_durable(struct mirror *mirror)
         .relay_timeline = mirror->relay_timeline,
         .timeout_ms = config->primary.connect_timeout_ms,
         .identity = is_probe(mirror) ? NULL : &identity,
+        .link_bytes = &mirror->handler.stats->link_bytes,
     };
     mirror->state = PROVING;
     mirror->dump = dump_start(mirror->context->loop, mirror->peer, &request,

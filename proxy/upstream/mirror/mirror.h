@@ -29,7 +29,7 @@ enum mirror_end {
 
 /* Kept by the owner across connections. */
 struct mirror_stats {
-    uint64_t bytes, acks, heartbeats, lag_seconds;
+    uint64_t bytes, link_bytes, acks, heartbeats, lag_seconds;
 };
 
 enum mirror_news {

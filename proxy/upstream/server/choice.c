@@ -282,5 +282,6 @@ struct peer *choice_connect(const struct choice *choice, const struct upstream_c
 {
     struct tls_options tls;
     struct sql_login login = choice_login(choice, &context->config->primary, &tls);
+    login.compress = context->config->primary.compress;
     return peer_open(context->loop, context->lanes->login, &login, done, arg);
 }

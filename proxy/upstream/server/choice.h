@@ -64,7 +64,7 @@ struct sql_login choice_login(const struct choice *choice, const struct primary_
 /* The same with the account that reads tables, diff.user, unless that is the link's own. */
 struct sql_login choice_reader_login(const struct choice *choice, const struct config *config,
                                      struct tls_options *tls);
-/* As peer_open, with that login. */
+/* As peer_open, with that login and primary.compress. */
 MUST_CHECK struct peer *choice_connect(const struct choice *choice,
                                        const struct upstream_context *context, done_fn *done,
                                        void *arg);

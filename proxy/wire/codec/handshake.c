@@ -4,9 +4,9 @@
 #include "common/reader.h"
 
 /* Nothing that changes the form of requests or results, so each has one form. */
-#define OFFERED                                                                      \
-    (CAN_LONG_FLAGS | CAN_NAME_DATABASE | CAN_COMPRESS | CAN_PROTOCOL_41 | CAN_TLS | \
-     CAN_TRANSACTIONS | CAN_SECURE_LOGIN | CAN_MULTI_RESULTS | CAN_SWITCH_METHOD)
+#define OFFERED                                                                             \
+    (CAN_LONG_FLAGS | CAN_NAME_DATABASE | CAN_ZLIB | CAN_ZSTD | CAN_PROTOCOL_41 | CAN_TLS | \
+     CAN_TRANSACTIONS | CAN_SECURE_LOGIN | CAN_SWITCH_METHOD | SESSION_CAPABILITIES)
 
 static const struct greeting_style {
     const char *version_prefix;
@@ -72,12 +72,16 @@ bool handshake_parse_response(const uint8_t *payload, size_t size,
     uint32_t capabilities = read_u32(&reader);
     if (!reader.failed && !(capabilities & CAN_PROTOCOL_41))
         return fail_code(err, ERROR_OLD_CLIENT, "The client is older than MySQL 4.1: upgrade it");
-    read_bytes(&reader, 4 + 1 + 23); /* its packet limit, its character set, and reserved */
+    read_u32(&reader); /* its packet limit */
+    uint8_t collation = read_u8(&reader);
+    read_bytes(&reader, 23); /* reserved */
 
     *response = (struct handshake_response){
         .is_tls_request = (capabilities & CAN_TLS) && !reader.left,
         .can_switch_method = capabilities & CAN_SWITCH_METHOD,
-        .wants_compression = capabilities & CAN_COMPRESS,
+        .compression = compression_asked_by(capabilities),
+        .session_capabilities = capabilities & SESSION_CAPABILITIES,
+        .collation = collation,
         .user = "",
         .database = "",
         .method = AUTH_NATIVE,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/flavour.h"
+#include "common/protocol/compressor.h"
 #include "common/protocol/packet.h"
 #include "proxy/wire/codec/password.h"
 
@@ -19,8 +20,11 @@ void handshake_put_sha2_success(struct buf *out, uint8_t *sequence);
 /* A client's answer to the greeting. It points into the packet. */
 struct handshake_response {
     bool is_tls_request; /* then the rest is empty, and comes again inside TLS */
-    bool can_switch_method, wants_compression;
+    bool can_switch_method;
+    enum compression_method compression;
     const char *user, *database;
+    uint32_t session_capabilities;
+    uint8_t collation;
     enum auth_method method;
     const uint8_t *proof;
     size_t proof_size;

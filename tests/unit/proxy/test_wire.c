@@ -3,7 +3,6 @@
 #include "proxy/wire/codec/escape.h"
 #include "proxy/wire/codec/handshake.h"
 #include "proxy/wire/codec/request.h"
-#include "proxy/wire/transport/compression.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -11,8 +10,6 @@
 #undef fail /* cmocka has its own */
 #include <cmocka.h>
 #include <openssl/crypto.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 /* What PyMySQL computes for this password and nonce. */
 #define PASSWORD "secret"
@@ -174,84 +171,6 @@ static void test_any_bytes_become_one_safe_line(UNUSED void **state)
     buf_free(&out);
 }
 
-static void test_compression_survives_a_socket_that_takes_little(UNUSED void **state)
-{
-    int fds[2];
-    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, fds), 0);
-    assert_int_equal(setsockopt(fds[0], SOL_SOCKET, SO_SNDBUF, &(int){4096}, sizeof(int)), 0);
-    struct channel from = {fds[0], NULL}, to = {fds[1], NULL};
-    struct libdeflate_compressor *compressor = compressor_new();
-    struct compression *writer = compression_new(compressor), *reader = compression_new(NULL);
-
-    /* Stretches that shrink, and stretches that are stored as they are. */
-    const size_t size = 2 * MIB;
-    uint8_t *sent = xmalloc(size), *received = xmalloc(size);
-    uint64_t noise = 1;
-    for (size_t i = 0; i < size; i++) {
-        noise = noise * 6364136223846793005U + 1;
-        sent[i] = (uint8_t)(i / 400000 % 2 ? noise >> 56 : i % 7);
-    }
-    size_t written = 0, read = 0, stalls = 0, moved;
-    struct error err;
-    while (read < size) {
-        stalls += compression_write(writer, &from, sent + written, size - written, &moved, &err) ==
-                  CHANNEL_AGAIN;
-        written += moved;
-        assert_in_range(
-            compression_read(reader, &to, received + read, MIN(size - read, 50000), &moved, &err),
-            CHANNEL_OK, CHANNEL_AGAIN);
-        read += moved;
-    }
-    assert_true(stalls > 0);
-    assert_int_equal(memcmp(sent, received, size), 0);
-    assert_true(!writer->frame_out.data && !reader->inflater && !reader->inflated.data);
-
-    free(sent);
-    free(received);
-    compression_free(reader);
-    compression_free(writer);
-    compressor_free(compressor);
-    close(fds[0]);
-    close(fds[1]);
-}
-
-/* A stored block of no bytes is the simplest of those that cost time and give nothing. */
-static void test_a_frame_is_inflated_in_small_pieces(UNUSED void **state)
-{
-    const size_t empty_blocks = 20000;
-    const uint8_t end[] = {1, 1, 0, 0xfe, 0xff, 'x', 0, 'y', 0, 'y'}; /* "x", and its Adler-32 */
-    struct buf frame = {0};
-    buf_put_u32(&frame, (uint32_t)(2 + 5 * empty_blocks + sizeof end));
-    buf_put_uint(&frame, 1, 3);
-    buf_put(&frame, "\x78\x01", 2);
-    for (size_t i = 0; i < empty_blocks; i++)
-        buf_put(&frame, "\0\0\0\xff\xff", 5);
-    buf_put(&frame, end, sizeof end);
-
-    for (int is_damaged = 0; is_damaged < 2; is_damaged++) {
-        int fds[2];
-        assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, fds), 0);
-        frame.data[frame.len - 1] += is_damaged;
-        assert_int_equal(write(fds[0], frame.data, frame.len), frame.len);
-        struct compression *reader = compression_new(NULL);
-        struct error err;
-        enum channel_status status;
-        size_t reads = 0, moved;
-        char content[2] = "";
-        do
-            status =
-                compression_read(reader, &(struct channel){fds[1], NULL}, content, 2, &moved, &err);
-        while (status == CHANNEL_AGAIN && ++reads < 100);
-        assert_int_equal(reads, frame.len / (16 * KIB));
-        assert_int_equal(status, is_damaged ? CHANNEL_FAILED : CHANNEL_OK);
-        assert_string_equal(content, is_damaged ? "" : "x");
-        compression_free(reader);
-        close(fds[0]);
-        close(fds[1]);
-    }
-    buf_free(&frame);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -263,8 +182,6 @@ int main(void)
         cmocka_unit_test(test_every_cut_of_a_registration_is_refused),
         cmocka_unit_test(test_only_the_right_proof_passes),
         cmocka_unit_test(test_any_bytes_become_one_safe_line),
-        cmocka_unit_test(test_compression_survives_a_socket_that_takes_little),
-        cmocka_unit_test(test_a_frame_is_inflated_in_small_pieces),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

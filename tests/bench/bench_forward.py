@@ -1,0 +1,96 @@
+"""A forwarded point query beside a plain TCP proxy, and a forwarded dump beside a direct one."""
+
+import os
+import re
+import shutil
+import time
+
+from harness import HOST, PASSWORD, Missing, SqlError, run as run_command, spawn, wait_until
+from harness.sql import Session
+from support.forwarding import PRIMARY_PASSWORD, forwarding_relay
+
+from .bench_memory import peak_heap_during
+from .frame import LONG_WAIT, PLAIN_LINK, MiB, cpu_seconds_during
+
+ROWS = 10_000
+DUMPED_ROW_BYTES = 200
+QUERY_SECONDS = 2
+TURNS = 5  # in each round, since a query's time varies much with what else the machine does
+
+
+class Socat:
+    """A plain TCP proxy in front of a server."""
+
+    def __init__(self, lab, server):
+        self.port = lab.port().port
+        listen = f"TCP-LISTEN:{self.port},bind={HOST},reuseaddr,fork,nodelay"
+        self._process = spawn(["socat", listen, f"TCP:{HOST}:{server.port},nodelay"], os.devnull)
+        wait_until(self._answers, "socat to listen")
+
+    def _answers(self):
+        try:
+            Session(self.port).close()
+        except SqlError:
+            return False
+        return True
+
+    def close(self):
+        self._process.kill()
+        self._process.wait()
+
+
+def sysbench(port, password, *arguments):
+    return run_command([
+        "sysbench", "oltp_point_select", f"--mysql-host={HOST}", f"--mysql-port={port}",
+        "--mysql-user=cdc", f"--mysql-password={password}", "--mysql-db=app",
+        f"--table-size={ROWS}", "--db-ps-mode=disable", *arguments]).stdout
+
+
+def seconds_per_query(target):
+    printed = sysbench(*target, f"--time={QUERY_SECONDS}", "run")
+    return 1 / float(re.search(r"queries: .*\(([\d.]+) per sec", printed)[1])
+
+
+def fill_large_table(primary, size):
+    """Copies of sysbench's rows, outside the binlog."""
+    primary.sql("SET sql_log_bin = 0; CREATE TABLE app.large "
+                "(id INT PRIMARY KEY, k INT, c CHAR(120), pad CHAR(60))")
+    for first in range(0, size // DUMPED_ROW_BYTES, ROWS):
+        primary.sql(f"INSERT INTO app.large SELECT id + {first}, k, c, pad FROM app.sbtest1")
+
+
+def dump_seconds(source, password):
+    plain = "--skip-ssl" if source.flavour == "mariadb" else "--ssl-mode=DISABLED"
+    began = time.monotonic()
+    run_command([*source.client_command("dump", user="cdc"), f"--password={password}", plain,
+                 "--single-transaction", f"--result-file={os.devnull}", "app", "large"],
+                timeout=LONG_WAIT)
+    return time.monotonic() - began
+
+
+def run(bench):
+    if not (shutil.which("sysbench") and shutil.which("socat")):
+        raise Missing("install sysbench and socat")
+    primary = bench.lab.server(in_memory=False)
+    primary.sql("CREATE DATABASE app")
+    relay = forwarding_relay(bench.lab, primary, PLAIN_LINK)
+    relay.connect("cdc").close()  # after which MySQL takes the password without TLS
+    sysbench(primary.port, PRIMARY_PASSWORD, "prepare")
+
+    targets = [(relay.port, PASSWORD), (bench.lab.own(Socat(bench.lab, primary)).port,
+                                        PRIMARY_PASSWORD), (primary.port, PRIMARY_PASSWORD)]
+    turns = bench.medians(seconds_per_query, *targets * TURNS)
+    ours, proxied, direct = (sorted(turns[place::3])[TURNS // 2] for place in range(3))
+    bench.report("a point query", "s", ours, proxied, "TCP proxy", times=0.667)
+    bench.report("the same, beside no proxy", "s", ours, direct)
+
+    fill_large_table(primary, bench.size)
+    idle = relay.memory()
+    (cpu, ours), (_, direct) = bench.medians(
+        lambda login: cpu_seconds_during(relay, lambda: dump_seconds(*login)),
+        (relay, PASSWORD), (primary, PRIMARY_PASSWORD))
+    bench.report(f"a dump of {bench.scale:g} GB", "s", ours, direct, times=0.834)
+    bench.report("the relay's CPU for it", "s", cpu)
+    bench.report("its heap meanwhile", "B",
+                 peak_heap_during(relay, lambda: dump_seconds(relay, PASSWORD)), idle,
+                 against="idle", limit=idle + MiB)

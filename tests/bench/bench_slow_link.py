@@ -1,0 +1,73 @@
+"""The bytes that a relay behind a relay moves for a sysbench log, and how well max_rate holds."""
+
+import shutil
+
+from harness import run as run_program
+
+from .big_log import SysbenchLog, oltp_write_only
+from .frame import GB, LONG_WAIT, PLAIN_LINK, MiB, cpu_seconds_during
+
+LIVE_COMMITS = 5000
+LIVE_COMMITS_A_SECOND = 250
+RATE_SECONDS = 10
+
+
+def follower(bench, link, relay, method):
+    """A relay that has all of `relay`, through a proxy that counts what it receives."""
+    settings = {**PLAIN_LINK, "primary.compress": method}
+    return bench.lab.relay(link, settings).wait_caught_up(relay, LONG_WAIT)
+
+
+def discard(relay):
+    relay.stop()
+    shutil.rmtree(relay.data_dir)
+
+
+def report_catch_up(bench, log, relay, method, limit=None):
+    link = bench.lab.proxy(relay)
+    seconds, second = cpu_seconds_during(relay, lambda: follower(bench, link, relay, method))
+    bench.report(f"Link bytes per log byte, {method}", "", link.forwarded / log.size, limit=limit)
+    bench.report(f"Sender's CPU per GB, {method}", "s", seconds / (log.size / GB))
+    bench.report(f"Receiver's CPU per GB, {method}", "s", second.cpu_seconds() / (log.size / GB))
+    discard(second)
+
+
+def report_live(bench):
+    """Here each commit is compressed alone."""
+    primary = bench.lab.server()
+    primary.sql("CREATE DATABASE app")
+    run_program(oltp_write_only(primary, "prepare"))
+    relay = bench.mirror(primary)
+    link = bench.lab.proxy(relay)
+    second = follower(bench, link, relay, "zstd")
+    link_before, (_, log_before) = link.forwarded, primary.binlog_position()
+    run_program(oltp_write_only(primary, "--time=0", f"--rate={LIVE_COMMITS_A_SECOND}",
+                                f"--events={bench.scaled(LIVE_COMMITS, 250)}", "run"))
+    second.wait_caught_up(primary)
+    bench.report("Link bytes per log byte, zstd, live", "",
+                 (link.forwarded - link_before) / (primary.binlog_position()[1] - log_before),
+                 limit=0.4)
+
+
+def report_rate(bench, log, relay, rate, replicas):
+    user, = (user for user in relay.config["users"] if user["name"] == "repl")
+    user["max_rate"] = rate
+    relay.configure({})
+    relay.sql("RELOAD")
+    share = min(rate * RATE_SECONDS / replicas / log.size, 1)
+    clients = bench.dump_load(relay, [log.marks[0]] * replicas,
+                              commits=int(log.transactions * share * 0.9)).start().wait()
+    bench.report(f"Error of max_rate at {rate / MiB:g} MiB/s, {replicas} "
+                 f"{'replica' if replicas == 1 else 'replicas'}", "%",
+                 100 * abs(clients.bytes / clients.elapsed / rate - 1), limit=5)
+
+
+def run(bench):
+    log = SysbenchLog(bench.flavour, bench.size)
+    relay = bench.mirror(log.primary(bench.lab))
+    report_catch_up(bench, log, relay, "zstd", limit=0.4)
+    report_catch_up(bench, log, relay, "zlib")
+    report_catch_up(bench, log, relay, "none")
+    for rate, replicas in [(MiB // 8, 1), (20 * MiB, 1), (20 * MiB, 16), (100 * MiB, 4)]:
+        report_rate(bench, log, relay, rate, replicas)
+    report_live(bench)
