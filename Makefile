@@ -19,7 +19,7 @@ OTHER_HOME = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/binrelay/debian-$(OTHER_DEBI
 # A folder may include only those to its right.
 LAYERS := proxy diff changes index store config binlog common
 LIBRARIES := libevent_core libevent_extra libmariadb lmdb yaml-0.1 openssl libdeflate zlib jansson \
-	libzstd libcurl expat
+	libzstd libcurl expat libevent_openssl
 files = $(sort $(shell find $(wildcard $1) -name '$2'))
 SOURCES := $(call files,$(LAYERS),*.c)
 
@@ -37,7 +37,7 @@ LDLIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm
 PARALLEL = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 
 .PHONY: all packages other-debian demo check test test-unit test-orchestrator torture bench lint \
-	lint-checks lint-format lint-layout lint-headers lint-python clean always
+	lint-checks lint-format lint-layout lint-headers lint-python lint-js clean always
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -86,6 +86,9 @@ other-debian:
 	@test ! -x $(OTHER_HOME)/bin/cc || $(MAKE) $(PARALLEL) BUILD=$(BUILD)/other-debian \
 		CC=$(OTHER_HOME)/bin/cc PKG_CONFIG=$(OTHER_HOME)/bin/pkg-config \
 		CPPFLAGS= CFLAGS=-O0 LTO= LDFLAGS= WERROR=-Werror
+
+# The status page's files are part of the program.
+$(foreach kind,obj san fuzz/obj,$(BUILD)/$(kind)/proxy/web/assets.o): $(wildcard proxy/web/page/*)
 
 # Tests
 
@@ -167,7 +170,7 @@ lint:
 	@scripts/install-packages build lint
 	@$(MAKE) $(PARALLEL) --keep-going --output-sync lint-checks
 
-lint-checks: lint-format lint-layout lint-headers lint-python \
+lint-checks: lint-format lint-layout lint-headers lint-python lint-js \
 	$(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 
 lint-format:
@@ -183,6 +186,9 @@ lint-headers:
 
 lint-python:
 	@$(PYTHON) -m flake8
+
+lint-js:
+	@scripts/eslint
 
 $(BUILD)/tidy/%.ok: %.c .clang-tidy tests/.clang-tidy
 	@mkdir -p $(@D)

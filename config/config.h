@@ -120,6 +120,7 @@ struct config {
     char *path;            /* of the file */
     struct texts warnings; /* "FILE:LINE: doubt", for whoever loaded it to show */
 
+    char *cluster; /* or NULL */
     uint32_t server_id;
     struct addresses listen; /* at least one */
     struct address report_address;
@@ -157,6 +158,10 @@ struct config {
     struct {
         struct address listen; /* port 0 means off */
     } metrics;
+    struct {
+        struct address listen; /* port 0 means off */
+        bool tls;
+    } web;
     struct {
         enum log_level level;
         enum log_format format;

@@ -96,6 +96,8 @@ static const struct option_def config_options[] = {
      .help = "The folder for binlogs, index and state. It is created if missing."},
     {"version_suffix", &type_text, IN_CONFIG(version_suffix), .fallback = "-binrelay", .max = 32,
      .help = "Added to the primary's version in what clients see."},
+    {"cluster", &type_text, IN_CONFIG(cluster), .min = 1, .max = 64,
+     .help = "A name for `binrelay status`, the status page and `binrelay_info`."},
 
     {"primary.address", &type_server, IN_CONFIG(primary.address),
      OPTION_REQUIRED | OPTION_NEEDS_RESTART,
@@ -303,6 +305,11 @@ static const struct option_def config_options[] = {
 
     {"metrics.listen", &type_address, IN_CONFIG(metrics.listen), OPTION_NEEDS_RESTART,
      .help = "Where `/metrics`, `/healthz` and `/readyz` are served. By default nowhere."},
+
+    {"web.listen", &type_address, IN_CONFIG(web.listen), OPTION_NEEDS_RESTART,
+     .help = "Where the [status page](status.md) is served. By default nowhere."},
+    {"web.tls", &type_boolean, IN_CONFIG(web.tls), OPTION_NEEDS_RESTART, .fallback = "false",
+     .help = "Serve it over HTTPS, with the relay's certificate."},
 
     {"log.level", &type_choice, IN_CONFIG(log.level), .fallback = "info", .choices = log_level_names,
      .help = "The least that is logged."},

@@ -114,6 +114,18 @@ bool check_pair(const struct record_reader *reader, const char *first, const cha
     return fail_key(reader, given, err, "%s needs %s too", given, has_first ? second : first);
 }
 
+static bool check_web(const struct record_reader *reader, struct error *err)
+{
+    const struct config *config = reader->record;
+    if (address_equal(&config->web.listen, &config->metrics.listen))
+        return fail_key(reader, "web.listen", err,
+                        "web.listen is also metrics.listen: give it a port of its own");
+    if (config->tls.required && !config->web.tls)
+        return fail_key(reader, "web.listen", err,
+                        "tls.required forbids a login without TLS: set web.tls to true");
+    return true;
+}
+
 static bool check_listeners(const struct record_reader *reader, struct error *err)
 {
     const struct config *config = reader->record;
@@ -130,11 +142,14 @@ static bool check_listeners(const struct record_reader *reader, struct error *er
         if (address_equal(address, &config->metrics.listen))
             return fail_key(reader, "metrics.listen", err,
                             "metrics.listen is also in listen: give it a port of its own");
+        if (address_equal(address, &config->web.listen))
+            return fail_key(reader, "web.listen", err,
+                            "web.listen is also in listen: give it a port of its own");
         if (address_equal(address, &config->primary.address))
             return fail_key(reader, "primary.address", err,
                             "primary.address is the relay's own, in listen: name the primary");
     }
-    return true;
+    return !config->web.listen.port || check_web(reader, err);
 }
 
 /* If the file sets only one bound, the default of the other moves so that they stay in order. */

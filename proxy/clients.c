@@ -14,6 +14,7 @@
 #include "proxy/sql/sql.h"
 #include "proxy/stream/stream.h"
 #include "proxy/upstream/upstream.h"
+#include "proxy/web/web.h"
 #include "proxy/wire/codec/binary.h"
 #include "proxy/wire/listener.h"
 #include "proxy/wire/reply.h"
@@ -23,6 +24,7 @@ struct clients {
     struct relay *relay;
     struct admin_host admin;
     struct language language;
+    struct web *web;
 };
 
 /* A session as the sink of its statements */
@@ -273,6 +275,8 @@ static struct admin_host admin_host_of(struct relay *relay)
         .refetcher = relay->refetcher,
         .diffs = relay->diffs->engine,
         .health = relay->health,
+        .measured = &relay->measured,
+        .activity = relay->activity,
         .arg = relay,
         .reload = reload,
         .restart = request_restart,
@@ -287,7 +291,8 @@ struct clients *clients_start(struct relay *relay, struct error *err)
     if (!compute_lane)
         return NULL;
     struct clients *clients = xmalloc(sizeof *clients);
-    *clients = (struct clients){relay, admin_host_of(relay), admin_language(&clients->admin)};
+    *clients = (struct clients){
+        .relay = relay, .admin = admin_host_of(relay), .language = admin_language(&clients->admin)};
     clients->admin.compute_lane = compute_lane;
     relay->forwards = forwards_new((struct forward_host){
         relay->loop, clients->admin.config, relay->store, relay->upstream, &relay->listener});
@@ -299,7 +304,11 @@ struct clients *clients_start(struct relay *relay, struct error *err)
         .arg = clients,
         .relay = relay,
     };
-    relay->listener = clients->admin.listener = listener_start(&host, err);
+    /* The listener comes last, so that "listening on" means ready. */
+    clients->web = web_start(
+        (struct web_host){relay->loop, host.config, &clients->language, &relay->listener}, err);
+    if (clients->web)
+        relay->listener = clients->admin.listener = listener_start(&host, err);
     if (relay->listener)
         return clients;
     clients_free(clients);
@@ -310,6 +319,7 @@ void clients_free(struct clients *clients)
 {
     if (!clients)
         return;
+    web_free(clients->web);
     listener_free(clients->relay->listener);
     clients->relay->listener = NULL;
     forwards_free(clients->relay->forwards);

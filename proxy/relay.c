@@ -12,6 +12,7 @@
 #include "proxy/gaps/gaps.h"
 #include "proxy/health/health.h"
 #include "proxy/metrics/endpoint.h"
+#include "proxy/overview/activity.h"
 #include "proxy/restart/handover.h"
 #include "proxy/restart/restart.h"
 #include "proxy/stream/stream.h"
@@ -169,7 +170,7 @@ static struct health_host health_host_of(struct relay *relay)
 
 static bool start_metrics(struct relay *relay, struct error *err)
 {
-    struct metrics_host host = {
+    relay->measured = (struct metrics_host){
         .loop = relay->loop,
         .config = (const struct config *const *)&relay->config,
         .started_at_ms = relay->started_at_ms,
@@ -193,7 +194,8 @@ static bool start_metrics(struct relay *relay, struct error *err)
         .hold_time = &relay->diffs->hold_time,
         .broken_holds = &relay->diffs->broken_holds,
     };
-    relay->metrics = metrics_start(&host, err);
+    relay->activity = activity_start(&relay->measured);
+    relay->metrics = metrics_start(&relay->measured, err);
     return relay->metrics;
 }
 
@@ -272,6 +274,7 @@ static void stop_parts(struct relay *relay)
     metrics_free(relay->metrics);
     health_stop(relay->health);
     clients_free(relay->clients);
+    activity_free(relay->activity);
     health_free(relay->health);
     failover_free(relay->failover);
     refetcher_free(relay->refetcher);

@@ -4,6 +4,7 @@
 #include "binlog/gtid/gtid.h"
 #include "common/histogram.h"
 #include "common/lane.h"
+#include "proxy/metrics/host.h"
 #include "proxy/upkeep/host.h"
 
 struct handover;
@@ -37,7 +38,9 @@ struct relay {
     struct diffs *diffs;
     struct health *health;
     struct lane *probe_lane; /* logins to replicas; NULL before the first */
+    struct metrics_host measured;
     struct metrics *metrics;
+    struct activity *activity;
     struct restart *restart;
     struct clients *clients;
     struct listener *listener; /* it belongs to `clients` */

@@ -9,7 +9,7 @@ import sys
 import textwrap
 import time
 
-from harness import FLAVOURS, ROOT, Lab, Missing, binrelay_path, gtids_of, read_binlog
+from harness import FLAVOURS, PASSWORD, ROOT, Lab, Missing, binrelay_path, gtids_of, read_binlog
 from support.archived import FolderArchive, flush
 from support.changes import apply_script
 from support.diffing import REPAIR_AS_ADMIN
@@ -60,8 +60,9 @@ class Demo:
     def start_relay(self):
         """Start the relay"""
         self.archive = self.lab.own(FolderArchive(interval="2s"))
+        page = {"cluster": "shop", "web.listen": self.lab.port().address}
         self.relay = self.lab.relay(
-            self.primary, WITNESS | PROMOTER | REPAIR_AS_ADMIN | self.archive.settings)
+            self.primary, WITNESS | PROMOTER | REPAIR_AS_ADMIN | self.archive.settings | page)
         self.relay.wait_for_log("mirroring")
         say(f"$ {os.path.relpath(binrelay_path(), ROOT)} --config {self.relay.config_path}")
         say(self.relay.log())
@@ -171,6 +172,8 @@ class Demo:
             say(f"{name + ':':9}{shlex.join(getattr(self, name).client_command())}")
         admin = [str(binrelay_path()), "admin", "--config", str(self.relay.config_path)]
         say(f"{'admin:':9}{shlex.join([*admin, 'SHOW HELP'])}")
+        say(f"{'page:':9}http://{self.relay.config['web']['listen']}/ "
+            f"(user admin, password {PASSWORD})")
         say(f"{'log:':9}tail -f {self.relay.log_path}")
         while True:
             time.sleep(3600)

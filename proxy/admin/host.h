@@ -33,6 +33,8 @@ struct admin_host {
     struct diff_engine *diffs;
     struct health *health;
     struct listener *listener;
+    const struct metrics_host *measured;
+    const struct activity *activity;
 
     void *arg;
     /* RELOAD. It appends a line to `report` for each change. */

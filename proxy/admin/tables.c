@@ -6,6 +6,8 @@
 /* In the order of HELP. */
 static const struct command *const command_tables[] = {
     /* clang-format off */
+    overview_commands,
+    history_commands,
     binlog_commands,
     event_commands,
     replica_status_commands,

@@ -27,6 +27,7 @@ extern const struct command damage_commands[];
 extern const struct command hole_commands[];
 extern const struct command event_commands[];
 extern const struct command gap_commands[];
+extern const struct command history_commands[];
 extern const struct command index_commands[];
 extern const struct command retention_commands[];
 extern const struct command search_commands[];
@@ -43,6 +44,7 @@ void list_replica_status(struct statement *statement, const struct system_table 
 extern const struct command diff_commands[];
 
 /* server/. The variables are sorted by name. */
+extern const struct command overview_commands[];
 extern const struct command schema_commands[];
 extern const struct command server_commands[];
 extern const struct command session_commands[];

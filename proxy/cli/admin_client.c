@@ -31,6 +31,12 @@ struct admin_client *admin_client_open(const char *data_dir, struct error *err)
     return client;
 }
 
+void admin_client_set_patience(struct admin_client *client, unsigned seconds)
+{
+    struct timeval limit = {.tv_sec = seconds};
+    setsockopt(fileno(client->socket), SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
+}
+
 void admin_client_close(struct admin_client *client)
 {
     if (!client)
@@ -60,6 +66,10 @@ static void send_statement(struct admin_client *client, const char *statement)
 static json_t *read_value(struct admin_client *client, struct error *err)
 {
     ssize_t length = getline(&client->line, &client->line_capacity, client->socket);
+    if (ferror(client->socket) && errno == EAGAIN) {
+        error_set(err, 0, "the relay does not answer in time");
+        return NULL;
+    }
     if (length <= 0 || client->line[length - 1] != '\n') {
         error_set(err, 0, "the relay closed the connection before the end of its answer");
         return NULL;

@@ -8,6 +8,8 @@
 struct admin_client;
 
 MUST_CHECK struct admin_client *admin_client_open(const char *data_dir, struct error *err);
+/* Gives up when the relay has been silent for that long. By default there is no limit. */
+void admin_client_set_patience(struct admin_client *client, unsigned seconds);
 void admin_client_close(struct admin_client *client); /* NULL is fine */
 
 /*

@@ -12,6 +12,7 @@ int cli_diff(int argc, char **argv);
 int cli_export(int argc, char **argv);
 int cli_import(int argc, char **argv);
 int cli_promote(int argc, char **argv);
+int cli_status(int argc, char **argv);
 int cli_undo(int argc, char **argv);
 int cli_verify(int argc, char **argv);
 /* --check --connect, on a valid configuration. */

@@ -31,6 +31,8 @@ static const struct subcommand subcommands[] = {
     {"promote", cli_promote,
      "--config FILE [--dry-run] [--prepare] [--force] [--timeout TIME] HOST:PORT",
      "Makes that server the primary: a switchover, or a failover if the primary is gone."},
+    {"status", cli_status, "--config FILE | --all [DIR]",
+     "Says whether all is well. Exits with 0 if so, 1 on an alert, 2 without an answer."},
     {"undo", cli_undo, "--config FILE [--tables PATTERNS] [--format sql|binlog] GTIDS",
      "Prints what reverses those transactions. Exits with 0 if complete, 1 if not, 2 on error."},
     {"verify", cli_verify, "DATA_DIR | --config FILE [--archive]",

@@ -3,8 +3,10 @@
 
 #include "common/utf8.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 static const struct metric *const tables[] = {
     process_metrics, upstream_metrics, failover_metrics, serving_metrics,
@@ -16,6 +18,9 @@ struct samples {
     const struct metric *metric;
     struct buf *text;
     struct buf labels; /* of the next sample, without braces */
+
+    sample_fn *take; /* if set, it gets the samples, and `labels` is only the last one's value */
+    void *arg;
 };
 
 static void put_label(struct buf *labels, const char *name, const char *value)
@@ -39,7 +44,12 @@ static void put_label(struct buf *labels, const char *name, const char *value)
 
 void sample_label(struct samples *out, const char *name, const char *value)
 {
-    put_label(&out->labels, name, value);
+    if (out->take) {
+        out->labels.len = 0;
+        buf_put_text(&out->labels, value);
+    } else {
+        put_label(&out->labels, name, value);
+    }
 }
 
 void sample_label_number(struct samples *out, const char *name, uint32_t number)
@@ -58,7 +68,10 @@ static void put_line(struct samples *out, const char *suffix, double value)
 
 void sample(struct samples *out, double value)
 {
-    put_line(out, "", value);
+    if (out->take)
+        out->take(out->arg, buf_text(&out->labels), value);
+    else
+        put_line(out, "", value);
     out->labels.len = 0;
 }
 
@@ -98,4 +111,24 @@ void metrics_write(const struct metrics_host *host, struct buf *text)
 {
     for (size_t i = 0; i < ARRAY_LEN(tables); i++)
         write_table(host, tables[i], text);
+}
+
+static const struct metric *find_metric(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_LEN(tables); i++) {
+        for (const struct metric *metric = tables[i]; metric->name; metric++) {
+            if (strcmp(metric->name, name) == 0)
+                return metric;
+        }
+    }
+    return NULL;
+}
+
+void metric_each_sample(const struct metrics_host *host, const char *name, sample_fn *take,
+                        void *arg)
+{
+    struct samples out = {.metric = find_metric(name), .take = take, .arg = arg};
+    assert(out.metric && out.metric->type != METRIC_HISTOGRAM);
+    out.metric->read(host, &out);
+    buf_free(&out.labels);
 }

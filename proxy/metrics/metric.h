@@ -38,5 +38,10 @@ void sample_histogram(struct samples *out, const struct histogram *histogram);
         sample(out, (double)(expression));                                            \
     }
 
+/* Hands over each sample of a gauge or counter. `label` is its last label's value, or "". */
+typedef void sample_fn(void *arg, const char *label, double value);
+void metric_each_sample(const struct metrics_host *host, const char *name, sample_fn *take,
+                        void *arg);
+
 /* Appends the metrics of every table. */
 void metrics_write(const struct metrics_host *host, struct buf *text);

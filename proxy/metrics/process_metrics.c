@@ -12,6 +12,14 @@ static void read_build(UNUSED const struct metrics_host *host, struct samples *o
     sample(out, 1);
 }
 
+static void read_info(const struct metrics_host *host, struct samples *out)
+{
+    const struct config *config = *host->config;
+    sample_label(out, "cluster", config->cluster ? config->cluster : "");
+    sample_label_number(out, "server_id", config->server_id);
+    sample(out, 1);
+}
+
 static void read_turn_time(const struct metrics_host *host, struct samples *out)
 {
     sample_histogram(out, host->turn_time);
@@ -25,6 +33,7 @@ METRIC_READER(read_left_out, log_lines_left_out())
 
 const struct metric process_metrics[] = {
     {"build_info", METRIC_GAUGE, read_build, "Always 1, labelled with the version."},
+    {"info", METRIC_GAUGE, read_info, "Always 1, labelled with the cluster and the server id."},
     {"start_time_seconds", METRIC_GAUGE, read_start_time, "When the process started, since 1970."},
     {"cpu_seconds_total", METRIC_COUNTER, read_cpu_time, "CPU time of all threads."},
     {"loop_turn_seconds", METRIC_HISTOGRAM, read_turn_time, "CPU time of each turn of the loop."},

@@ -24,7 +24,8 @@ static bool check_addresses(const struct config *config, struct error *err)
         if (!check_address(&config->listen.items[i], "listen", err))
             return false;
     }
-    return check_address(&config->metrics.listen, "metrics.listen", err);
+    return check_address(&config->metrics.listen, "metrics.listen", err) &&
+           check_address(&config->web.listen, "web.listen", err);
 }
 
 static bool check_folder(const char *path, int lock, struct error *err)

@@ -404,6 +404,11 @@ void listener_free(struct listener *listener)
     free(listener);
 }
 
+SSL_CTX *listener_tls(const struct listener *listener)
+{
+    return listener->tls;
+}
+
 int64_t listener_certificate_expiry(const struct listener *listener)
 {
     struct tm end;

@@ -5,6 +5,7 @@
 #include "common/flavour.h"
 #include "config/user.h"
 
+#include <openssl/types.h>
 #include <stdint.h>
 
 /*
@@ -102,6 +103,8 @@ struct listener_stats {
 const struct listener_stats *listener_stats(const struct listener *listener);
 /* Of the certificate in use, in seconds since 1970. */
 int64_t listener_certificate_expiry(const struct listener *listener);
+/* With that certificate. A reload replaces it. */
+SSL_CTX *listener_tls(const struct listener *listener);
 
 /*
  * A reload. The first step reads the certificates that `config` names and changes nothing. If it

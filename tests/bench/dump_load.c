@@ -3,11 +3,11 @@
  *
  *     dump_load PORT USER PASSWORD plain|tls TRANSACTIONS
  *
- * Each line of standard input, up to an empty one, is a client: its dump request in hex, a space,
- * and a statement to run first. When all have logged in this prints "ready", and the next input
- * line sends the requests. A client is done at the end of its dump, or after TRANSACTIONS commits
- * unless that is 0. Closing standard input ends all. The result is one JSON object; its times are
- * nanoseconds of CLOCK_MONOTONIC.
+ * Each line of standard input, up to an empty one, is a client: its dump request in hex, perhaps
+ * a comma and its registration in hex, a space, and a statement to run first. When all have logged
+ * in this prints "ready", and the next input line sends the requests. A client is done at the end
+ * of its dump, or after TRANSACTIONS commits unless that is 0. Closing standard input ends all. The
+ * result is one JSON object; its times are nanoseconds of CLOCK_MONOTONIC.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -15,6 +15,7 @@
 #include <mysql.h>
 #include <openssl/crypto.h>
 #include <openssl/ssl.h>
+#include <poll.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -81,12 +82,28 @@ static int64_t now(void)
     return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
 }
 
+static void register_as_replica(const struct client *client, const char *hex)
+{
+    long size;
+    unsigned char *packet = OPENSSL_hexstr2buf(hex, &size), answer[256];
+    if (!packet || client->tls || write(client->fd, packet, (size_t)size) != size)
+        fail("register", "it takes a packet in hex, and no TLS");
+    struct pollfd socket = {client->fd, POLLIN, 0};
+    if (poll(&socket, 1, SILENCE_LIMIT_MS) != 1 ||
+        read(client->fd, answer, sizeof answer) <= PACKET_HEADER || answer[PACKET_HEADER] != 0)
+        fail("register", "the answer is no OK");
+    OPENSSL_free(packet);
+}
+
 static void log_in(const struct run *run, struct client *client, char *line)
 {
     char *statement = strchr(line, ' ');
     if (!statement)
         fail("read a client", "no statement");
     *statement++ = '\0';
+    char *registration = strchr(line, ',');
+    if (registration)
+        *registration++ = '\0';
     client->request = OPENSSL_hexstr2buf(line, &client->request_size);
     if (!client->request)
         fail("read a client", "the request is not hex");
@@ -103,6 +120,8 @@ static void log_in(const struct run *run, struct client *client, char *line)
     if (run->use_tls && !connection->net.pvio->ctls)
         fail("log in", "the server offers no TLS");
     client->tls = run->use_tls ? connection->net.pvio->ctls->ssl : NULL;
+    if (registration)
+        register_as_replica(client, registration);
 }
 
 static void send_request(struct client *client)

@@ -14,6 +14,7 @@ class DumpLoad:
     """One logged-in client of `source` for each GTID position. `start` sends their requests.
 
     Each stops after `commits` commits, or at the end of the binlog unless it is to `follow`.
+    With `registered_as`, a server, each says that it is a replica at that address.
     After `wait` or `stop`, these hold, with times in seconds:
 
     login_time       for all clients, one after the other
@@ -24,12 +25,14 @@ class DumpLoad:
     commit_times     with `commits`, the time.monotonic() at which each reached the first client
     """
 
-    def __init__(self, program, source, positions, commits=0, follow=False, tls=False):
+    def __init__(self, program, source, positions, commits=0, follow=False, tls=False,
+                 registered_as=None):
         self._process = subprocess.Popen(
             [program, str(source.port), "repl", PASSWORD, "tls" if tls else "plain", str(commits)],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         flags = 0 if follow else dump.NON_BLOCKING
-        self._say("".join(_client(source.flavour, position, flags) for position in positions))
+        self._say("".join(_client(source.flavour, position, flags, registered_as)
+                          for position in positions))
         if self._process.stdout.readline() != "ready\n":
             raise RuntimeError(f"the load client could not log in to {source}")
 
@@ -69,12 +72,17 @@ class DumpLoad:
         self._process.wait()
 
 
-def _client(flavour, position, flags):
+def _client(flavour, position, flags, registered_as):
     """One input line of the load client, which asks as that flavour's replica does."""
+    server_id = next(_server_ids)
     statement = "SET @master_binlog_checksum = 'CRC32', @source_binlog_checksum = 'CRC32'"
     if flavour == "mariadb":
         statement += f", @mariadb_slave_capability = 4, @slave_connect_state = '{position}'"
-        request = dump.file_request(next(_server_ids), flags | dump.SEND_ANNOTATE_ROWS)
+        request = dump.file_request(server_id, flags | dump.SEND_ANNOTATE_ROWS)
     else:
-        request = dump.gtid_request(next(_server_ids), flags, position)
-    return f"{(struct.pack('<I', len(request)) + request).hex()} {statement}\n"
+        request = dump.gtid_request(server_id, flags, position)
+    packets = [request]
+    if registered_as:
+        packets.append(dump.registration(server_id, registered_as.host, registered_as.port))
+    in_hex = ",".join((struct.pack("<I", len(packet)) + packet).hex() for packet in packets)
+    return f"{in_hex} {statement}\n"

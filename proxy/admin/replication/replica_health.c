@@ -4,6 +4,8 @@
 #include "common/mem.h"
 #include "proxy/health/health.h"
 
+#include <string.h>
+
 struct health_listing {
     struct health_survey *survey; /* NULL before the first step */
     struct replica_health row;
@@ -17,6 +19,17 @@ static void add_number(struct statement *statement, bool is_known, uint64_t numb
         result_null(statement);
 }
 
+/* The server's own words follow the error's number. They can quote a row or a statement. */
+static void add_error(struct statement *statement, const struct replica_health *row)
+{
+    const char *text = row->error.message, *number = strstr(text, " with error ");
+    const char *quote = number && strstr(text, "SQL thread") ? strchr(number, ':') : NULL;
+    if (quote && statement_caller(statement)->role == ROLE_MONITOR)
+        result_printf(statement, "%.*s", (int)(quote - text), text);
+    else
+        result_text(statement, text);
+}
+
 static void add_row(struct statement *statement, const struct replica_health *row)
 {
     result_text(statement, address_format(&row->key.address).text);
@@ -27,7 +40,7 @@ static void add_row(struct statement *statement, const struct replica_health *ro
     result_take(statement, row->errant ? gtid_set_format_state(row->errant) : NULL);
     result_take(statement, row->verified ? gtid_set_format(row->verified) : NULL);
     add_number(statement, row->is_watched, row->drifted_rows);
-    result_text(statement, row->error.message);
+    add_error(statement, row);
 }
 
 /* Only an admin may have the primary's password sent to an address that a client has registered. */

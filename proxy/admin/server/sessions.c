@@ -7,6 +7,7 @@
 #include "common/mem.h"
 #include "proxy/admin/dialect.h"
 #include "proxy/forward/forward.h"
+#include "proxy/health/health.h"
 #include "proxy/stream/stream.h"
 #include "proxy/wire/listener.h"
 #include "proxy/wire/session.h"
@@ -141,6 +142,14 @@ static void add_stream_gtids(struct statement *statement, const struct stream *s
         result_text(statement, "");
 }
 
+static const char *kind_of_client(const struct session *session)
+{
+    if (session_is_replica(session))
+        return "replica";
+    const struct registration *registration = &session->registration;
+    return registration->is_made && registration->address.port ? "relay" : "tool";
+}
+
 static void add_stream(struct statement *statement, const struct session *session,
                        const struct stream *stream)
 {
@@ -166,6 +175,7 @@ static void add_stream(struct statement *statement, const struct session *sessio
     result_text(statement, session_tls_version(session));
     result_text(statement, compression_names[session->compress]);
     result_uint(statement, status.link_bytes);
+    result_text(statement, kind_of_client(session));
 }
 
 static bool show_streams(struct statement *statement, struct error *err)
@@ -176,7 +186,7 @@ static bool show_streams(struct statement *statement, struct error *err)
         {"Gtid", VALUE_TEXT},       {"Bytes_Behind", VALUE_UINT}, {"Seconds_Behind", VALUE_UINT},
         {"Timeline", VALUE_UINT},   {"Started_By", VALUE_TEXT},   {"User", VALUE_TEXT},
         {"Bytes_Sent", VALUE_UINT}, {"Tls", VALUE_TEXT},          {"Compression", VALUE_TEXT},
-        {"Link_Bytes", VALUE_UINT},
+        {"Link_Bytes", VALUE_UINT}, {"Kind", VALUE_TEXT},
     };
     if (!expect_filter(statement, err))
         return false;

@@ -91,3 +91,24 @@ void escape_as_json(struct buf *out, const char *bytes, size_t size)
     escape(out, bytes, size, true);
     buf_put_u8(out, '"');
 }
+
+static size_t count_digits(const char *at, const char *end)
+{
+    const char *first = at;
+    while (at < end && *at >= '0' && *at <= '9')
+        at++;
+    return (size_t)(at - first);
+}
+
+bool is_json_number(const char *at, size_t size)
+{
+    static const char largest[] = "9223372036854775807";
+    const char *end = at + size;
+    at += size && *at == '-';
+    size_t whole = count_digits(at, end);
+    if (!whole || (whole > 1 && *at == '0') || whole > strlen(largest) ||
+        (whole == strlen(largest) && memcmp(at, largest, whole) > 0))
+        return false;
+    at += whole;
+    return at == end || (*at == '.' && at + 1 < end && at + 1 + count_digits(at + 1, end) == end);
+}

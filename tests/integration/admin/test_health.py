@@ -97,7 +97,8 @@ def test_a_stopped_thread_shows_with_its_error_and_the_true_lag(lab, primary):
     assert int(seen[f"replica_behind_seconds{{{target}}}"]) >= 500
     assert seen[f"replica_answering{{{target}}}"] == "1"
     row = wait_state(relay, replica.address, "stopped", user="monitor", Applied_Gtid=applied)
-    assert re.match("its SQL thread has stopped with error 1062: .*Duplicate entry", row["Error"])
+    assert row["Error"] == "its SQL thread has stopped with error 1062"
+    assert re.match(row["Error"] + ": .*Duplicate entry", health(relay)[replica.address]["Error"])
     assert_behind_since(relay, replica.address, then)
 
     replica.sql("SET sql_log_bin = 0; DELETE FROM app.t WHERE n = 7; SET sql_log_bin = 1; "

@@ -19,6 +19,12 @@ SEMI_SYNC_MAGIC = 0xef
 _server_ids = itertools.count(900_001)
 
 
+def registration(server_id, host, port):
+    name = host.encode()
+    return struct.pack(f"<BIB{len(name)}sxxH8x", COM_REGISTER_SLAVE, server_id, len(name), name,
+                       port)
+
+
 def file_request(server_id, flags, name="", offset=4):
     return struct.pack("<BIHI", COM_BINLOG_DUMP, offset, flags, server_id) + name.encode()
 
@@ -74,9 +80,7 @@ class DumpClient:
     # Requests. Without `follow` the dump ends at the end of the binlog.
 
     def register(self, host="127.0.0.1", port=0):
-        name = host.encode()
-        self.send(struct.pack(f"<BIB{len(name)}sxxH8x", COM_REGISTER_SLAVE, self.server_id,
-                              len(name), name, port))
+        self.send(registration(self.server_id, host, port))
         self.read_payload()
         return self
 

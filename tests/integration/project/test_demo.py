@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import ROOT, TIMEOUT, run, spawn, wait_until
+from support.web import Web
 
 
 @pytest.mark.also("11.8")
@@ -27,6 +28,8 @@ def test_the_demo_stays_up_until_interrupted_and_then_cleans_up(lineup, lab, tmp
         assert version in output
         connect = re.search(r"replica: (.*)", output)[1].split()
         assert "last before the crash" in run([*connect, "-e", "SELECT * FROM shop.orders"]).stdout
+        page = Web(*re.search(r"page: +(\S+) \(user (\S+), password (\S+)\)", output).groups())
+        assert page.rows("summary")[0]["Cluster"] == "shop"
     finally:
         demo.send_signal(signal.SIGTERM)
     assert demo.wait(TIMEOUT) == 0, log.read_text()

@@ -12,7 +12,7 @@ from harness import ROOT, Missing, run
 
 FILES = {"bin/binrelay", "lib/systemd/system/binrelay.service", "lib/sysusers.d/binrelay.conf",
          "share/binrelay/alerts.yml", "share/binrelay/proxy.yaml.example",
-         "share/doc/binrelay/operations.md"}
+         "share/doc/binrelay/operations.md", "share/binrelay/grafana.json"}
 OUTSIDE_MAKE = {name: value for name, value in os.environ.items()
                 if name not in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "BUILD")}
 
@@ -70,6 +70,10 @@ def check_package(made):
     unit = (made.unpacked / "usr/lib/systemd/system/binrelay.service").read_text()
     assert {"Type=notify", "User=binrelay",
             "ExecStart=/usr/bin/binrelay --config /etc/binrelay/proxy.yaml"} < set(unit.split("\n"))
+    template = (made.unpacked / "usr/lib/systemd/system/binrelay@.service").read_text()
+    assert "proxy.yaml" not in template
+    assert {"ProtectSystem=strict", "ExecStart=/usr/bin/binrelay --config /etc/binrelay/%i.yaml"
+            } < set(template.split("\n"))
 
 
 def check_installed_files(prefix):
@@ -82,7 +86,8 @@ def check_installed_files(prefix):
     if shutil.which("groff"):
         assert run(["groff", "-man", "-ww", "-Wbreak", "-z", "-Tutf8", page]).stderr == ""
     if shutil.which("systemd-analyze"):
-        assert "binrelay" not in run(["systemd-analyze", "verify", "--man=no", unit]).stderr
+        for each in (unit, unit.with_name("binrelay@.service")):
+            assert "binrelay" not in run(["systemd-analyze", "verify", "--man=no", each]).stderr
 
 
 def test_installed_either_way_it_relays_with_the_checkout_gone(lab, tmp_path, monkeypatch):

@@ -38,7 +38,8 @@ def perl(server, jobs, prepares=True, user="admin"):
 
 
 def test_every_listing_gives_the_same_rows_as_a_query(site):
-    moving = ("STATUS", "PROCESSLIST", "WARNINGS")  # their values differ from call to call
+    # Their values differ from call to call.
+    moving = ("STATUS", "PROCESSLIST", "WARNINGS", "SUMMARY", "ACTIVITY")
     usages = [row["Statement"] for row in site.relay.rows("SHOW HELP")]
     listings = [" ".join(word.strip("[]").split("|")[0] for word in usage.split())
                 for usage in usages if usage.startswith("SHOW") and usage == usage.upper()]
