@@ -158,6 +158,7 @@ demo:
 bench:
 	@scripts/install-packages build servers bench
 	@scripts/install-mysql $(firstword $(MYSQL_VERSIONS))
+	@scripts/unpack-debian $(OTHER_DEBIAN)
 	@$(MAKE) $(PARALLEL) -s $(BUILD)/binrelay $(BENCH_TOOLS)
 	@$(WITH_HARNESS) -m bench --build $(BUILD) $(ONLY:%=--only %) $(SIZE:%=--size %) \
 		$(ROUNDS:%=--rounds %) $(FLAVOUR:%=--flavour %)

@@ -49,6 +49,18 @@ void buf_put_uint(struct buf *buf, uint64_t value, size_t width)
     buf->len += width;
 }
 
+void buf_put_varint(struct buf *buf, uint64_t value)
+{
+    for (unsigned width = 1; width <= 8; width++) {
+        if (value >> (7 * width) == 0) {
+            buf_put_uint(buf, value << width | ((1U << (width - 1)) - 1), width);
+            return;
+        }
+    }
+    buf_put_u8(buf, 0xff);
+    buf_put_u64(buf, value);
+}
+
 void buf_put_lenenc(struct buf *buf, uint64_t value)
 {
     if (value < 0xfb) {

@@ -21,6 +21,8 @@ void buf_put(struct buf *buf, const void *bytes, size_t size);
 void buf_put_zeros(struct buf *buf, size_t size);
 /* A little-endian integer of 1 to 8 bytes. */
 void buf_put_uint(struct buf *buf, uint64_t value, size_t width);
+/* The inverse of read_varint. */
+void buf_put_varint(struct buf *buf, uint64_t value);
 /* The client protocol's length-encoded integer, and bytes with one in front. */
 void buf_put_lenenc(struct buf *buf, uint64_t value);
 void buf_put_lenenc_bytes(struct buf *buf, const void *bytes, size_t size);

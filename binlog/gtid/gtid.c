@@ -327,21 +327,9 @@ bool gtid_set_next(const struct gtid_set *set, struct gtid_cursor *cursor, struc
 
 /* The relay's own binary form */
 
-void gtid_put_varint(struct buf *out, uint64_t value)
-{
-    for (unsigned width = 1; width <= 8; width++) {
-        if (value >> (7 * width) == 0) {
-            buf_put_uint(out, value << width | ((1U << (width - 1)) - 1), width);
-            return;
-        }
-    }
-    buf_put_u8(out, 0xff);
-    buf_put_u64(out, value);
-}
-
 void gtid_set_encode(const struct gtid_set *set, struct buf *out)
 {
-    gtid_put_varint(out, set->count);
+    buf_put_varint(out, set->count);
     for (size_t i = 0; i < set->count; i++)
         flavour_of(set)->encode(&set->sources[i], out);
 }

@@ -100,8 +100,6 @@ void *gtid_source_insert(struct gtid_source *source, size_t index, size_t item_s
 size_t gtid_merge_tail(void *items, size_t head, size_t count, size_t item_size,
                        int (*compare)(const void *, const void *));
 
-/* The inverse of read_varint. */
-void gtid_put_varint(struct buf *out, uint64_t value);
 /* These two pass the white space on both sides of what they take. */
 bool gtid_scan_char(const char **at, char wanted);
 bool gtid_scan_number(const char **at, uint64_t max, uint64_t *number);

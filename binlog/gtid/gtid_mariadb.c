@@ -366,16 +366,16 @@ static bool read_wire(struct reader *in, struct gtid_builder *builder, struct er
 
 static void encode(const struct gtid_source *source, struct buf *out)
 {
-    gtid_put_varint(out, domain_of(source));
-    gtid_put_varint(out, source->count);
+    buf_put_varint(out, domain_of(source));
+    buf_put_varint(out, source->count);
     if (source->count > 1)
-        gtid_put_varint(out, newest_index(source));
+        buf_put_varint(out, newest_index(source));
     for (size_t i = 0; i < source->count; i++) {
         const struct gtid_writer *writer = &source->writers[i];
-        gtid_put_varint(out, writer->server_id);
-        gtid_put_varint(out, writer->lowest);
-        gtid_put_varint(out, writer->last - writer->lowest);
-        gtid_put_varint(out, writer->highest - writer->last);
+        buf_put_varint(out, writer->server_id);
+        buf_put_varint(out, writer->lowest);
+        buf_put_varint(out, writer->last - writer->lowest);
+        buf_put_varint(out, writer->highest - writer->last);
     }
 }
 

@@ -301,7 +301,7 @@ static void put_name(const struct gtid_source *source, bool with_tag, struct buf
     buf_put(out, source->key.bytes, UUID_SIZE);
     if (with_tag) {
         size_t length = strnlen(tag_of(source), GTID_TAG_MAX);
-        gtid_put_varint(out, length);
+        buf_put_varint(out, length);
         buf_put(out, tag_of(source), length);
     }
 }
@@ -387,12 +387,12 @@ static bool read_wire(struct reader *in, struct gtid_builder *builder, struct er
 static void encode(const struct gtid_source *source, struct buf *out)
 {
     put_name(source, true, out);
-    gtid_put_varint(out, source->count);
+    buf_put_varint(out, source->count);
     uint64_t least = 1;
     for (size_t i = 0; i < source->count; i++) {
         struct gtid_interval interval = source->intervals[i];
-        gtid_put_varint(out, interval.first - least);
-        gtid_put_varint(out, interval.last - interval.first);
+        buf_put_varint(out, interval.first - least);
+        buf_put_varint(out, interval.last - interval.first);
         least = interval.last + 2;
     }
 }

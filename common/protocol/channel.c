@@ -2,6 +2,8 @@
 #include "common/protocol/channel.h"
 
 #include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <stdint.h>
@@ -70,20 +72,38 @@ enum channel_status channel_read(struct channel *channel, void *bytes, size_t si
     return CHANNEL_OK;
 }
 
+static enum channel_status write_records(SSL *tls, const uint8_t *bytes, size_t size, size_t *moved,
+                                         struct error *err)
+{
+    ERR_clear_error();
+    size_t record;
+    for (*moved = 0; *moved < size; *moved += record) {
+        if (!SSL_write_ex(tls, bytes + *moved, size - *moved, &record))
+            return tls_status(tls, *moved, err);
+    }
+    return CHANNEL_OK;
+}
+
+/* It fails on a Unix socket, which has no segments to fill. */
+static void set_cork(int fd, int is_corked)
+{
+    setsockopt(fd, IPPROTO_TCP, TCP_CORK, &is_corked, sizeof is_corked);
+}
+
 enum channel_status channel_write(struct channel *channel, const void *bytes, size_t size,
                                   size_t *moved, struct error *err)
 {
     if (!channel->tls)
         return socket_status(send(channel->fd, bytes, size, MSG_DONTWAIT | MSG_NOSIGNAL), moved,
                              err);
+    if (size <= SSL3_RT_MAX_PLAIN_LENGTH)
+        return write_records(channel->tls, bytes, size, moved, err);
 
-    ERR_clear_error();
-    size_t record;
-    for (*moved = 0; *moved < size; *moved += record) {
-        if (!SSL_write_ex(channel->tls, (const uint8_t *)bytes + *moved, size - *moved, &record))
-            return tls_status(channel->tls, *moved, err);
-    }
-    return CHANNEL_OK;
+    /* OpenSSL writes each record by itself. Without the cork, TCP would send each by itself too. */
+    set_cork(channel->fd, true);
+    enum channel_status status = write_records(channel->tls, bytes, size, moved, err);
+    set_cork(channel->fd, false);
+    return status;
 }
 
 size_t channel_pending_size(const struct channel *channel)

@@ -64,7 +64,7 @@ static bool follow_records(struct records_search *search, struct coverage *cover
                            struct error *err)
 {
     struct tree *tree = coverage->tree;
-    coverage->end = search->file->header.end;
+    coverage->end = search->saved.file->header.end;
     for (unsigned level = NODE_LEVELS - 1;;) {
         struct node node;
         enum find_status status = records_find(search, coverage->end, level, &node, err);

@@ -54,7 +54,7 @@ static bool walk_tree(struct jump_walk *walk, span_test_fn *can_pass, void *arg,
     struct jump *jump = &walk->jump;
     const struct binlog_file *file = walk->coverage->file;
     for (unsigned level = NODE_LEVELS - 1;;) {
-        if (jump->passed && walk->search.decoded_bytes > DECODE_BUDGET) {
+        if (jump->passed && walk->search.saved.decoded_bytes > DECODE_BUDGET) {
             jump->ask_again_at = jump->to;
             return true;
         }
@@ -94,18 +94,18 @@ static void walk_outline(struct jump_walk *walk, struct reader outline, span_tes
     while (outline_next(&outline, &stretch) && stretch.end <= file->size) {
         if (stretch.end <= jump->to)
             continue;
-        if (walk->search.decoded_bytes > DECODE_BUDGET) {
+        if (walk->search.saved.decoded_bytes > DECODE_BUDGET) {
             jump->ask_again_at = jump->to;
             return;
         }
-        struct node node = {.span = {stretch.start, stretch.end, walk->search.gtids,
+        struct node node = {.span = {stretch.start, stretch.end, walk->search.saved.gtids,
                                      stretch.latest_time, stretch.has_others},
                             .last_size = stretch.last_size,
                             .last_stamp = stretch.last_stamp};
         struct error ignored;
-        walk->search.decoded_bytes += stretch.gtids.left;
+        walk->search.saved.decoded_bytes += stretch.gtids.left;
         if (stretch.start != jump->to ||
-            !gtid_set_decode(walk->search.gtids, &stretch.gtids, &ignored) ||
+            !gtid_set_decode(walk->search.saved.gtids, &stretch.gtids, &ignored) ||
             !can_pass(arg, &node.span)) {
             jump->ask_again_at = stretch.end;
             return;

@@ -5,23 +5,15 @@
 
 #include <inttypes.h>
 
-#define FORMAT_VERSION 1
-
 enum { KEY_NONCE_AT = 0, KEY_FILE_AT = 8, KEY_START_AT = NODE_PREFIX_SIZE, KEY_LEVEL_AT = 18 };
 enum { HAS_OTHERS = 0x01, IS_PARTIAL = 0x02 };
-
-static void save_big_endian(uint8_t *at, const uint8_t *end, uint64_t value)
-{
-    for (size_t i = (size_t)(end - at); i-- > 0; value >>= 8)
-        at[i] = (uint8_t)value;
-}
 
 struct node_key node_key(const struct binlog_file *file, uint64_t start, unsigned level)
 {
     struct node_key key = {{0}};
-    save_big_endian(key.bytes + KEY_NONCE_AT, key.bytes + KEY_FILE_AT, file->timeline->nonce);
-    save_big_endian(key.bytes + KEY_FILE_AT, key.bytes + KEY_START_AT, file->number);
-    save_big_endian(key.bytes + KEY_START_AT, key.bytes + KEY_LEVEL_AT, start);
+    save_big_endian(key.bytes + KEY_NONCE_AT, file->timeline->nonce, KEY_FILE_AT - KEY_NONCE_AT);
+    save_big_endian(key.bytes + KEY_FILE_AT, file->number, KEY_START_AT - KEY_FILE_AT);
+    save_big_endian(key.bytes + KEY_START_AT, start, KEY_LEVEL_AT - KEY_START_AT);
     key.bytes[KEY_LEVEL_AT] = (uint8_t)(UINT8_MAX - level);
     return key;
 }
@@ -32,6 +24,11 @@ uint64_t node_key_start(const uint8_t *key)
     for (size_t i = KEY_START_AT; i < KEY_LEVEL_AT; i++)
         start = start << 8 | key[i];
     return start;
+}
+
+unsigned node_key_level(const uint8_t *key)
+{
+    return UINT8_MAX - key[KEY_LEVEL_AT];
 }
 
 void node_add_txns(struct node *node, struct gtid_set *gtids, const struct txn *txns, size_t count)
@@ -73,7 +70,7 @@ bool node_decode(const uint8_t *key, struct reader value, struct gtid_set *gtids
                  .end = start + length,
                  .gtids = gtids,
                  .has_others = flags & HAS_OTHERS},
-        .level = UINT8_MAX - key[KEY_LEVEL_AT],
+        .level = node_key_level(key),
         .is_partial = flags & IS_PARTIAL,
     };
     node->span.latest_time = read_u32(&value);
@@ -84,17 +81,6 @@ bool node_decode(const uint8_t *key, struct reader value, struct gtid_set *gtids
         !gtid_set_decode(gtids, &value, err) || value.left)
         return fail(err, "the record at offset %" PRIu64 " is malformed", start);
     return true;
-}
-
-void settings_encode(uint64_t span_size, struct buf *value)
-{
-    buf_put_u8(value, FORMAT_VERSION);
-    buf_put_u64(value, span_size);
-}
-
-uint64_t settings_decode(struct reader value)
-{
-    return read_u8(&value) == FORMAT_VERSION ? read_u64(&value) : 0;
 }
 
 struct summary *summary_new(enum flavour flavour)

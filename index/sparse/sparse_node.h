@@ -36,20 +36,21 @@ void summary_add(struct summary *summary, const struct gtid_set *gtids, uint32_t
 #define NODE_PREFIX_SIZE 12 /* the part that names the file */
 #define NODE_KEY_SIZE 19
 
+static inline void save_big_endian(uint8_t *at, uint64_t value, size_t width)
+{
+    for (size_t i = width; i-- > 0; value >>= 8)
+        at[i] = (uint8_t)value;
+}
+
 struct node_key {
     uint8_t bytes[NODE_KEY_SIZE];
 };
 struct node_key node_key(const struct binlog_file *file, uint64_t start, unsigned level);
 uint64_t node_key_start(const uint8_t *key);
+unsigned node_key_level(const uint8_t *key);
 
+/* A node by itself: as it waits in memory, and as format 1 saved it. */
 void node_encode(const struct node *node, struct buf *value);
 /* The node's GTIDs replace the content of `gtids`, which it then points to. */
 MUST_CHECK bool node_decode(const uint8_t *key, struct reader value, struct gtid_set *gtids,
                             struct node *node, struct error *err);
-
-/* The one record that is no node: the format's version and the span. It sorts before all nodes. */
-#define SETTINGS_KEY "\0"
-#define SETTINGS_KEY_SIZE 1
-void settings_encode(uint64_t span_size, struct buf *value);
-/* The span, or 0 if the record is of another version. */
-uint64_t settings_decode(struct reader value);

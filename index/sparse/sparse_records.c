@@ -9,18 +9,16 @@
 #include <event2/event.h>
 #include <inttypes.h>
 
-/*
- * A batch goes into LMDB in key order, which fills its pages. Each batch also splits a few older
- * pages to add their summaries, so smaller batches would make a larger index.
- */
+/* A batch ends the pack of each level, so smaller batches would make a larger index. */
 #define BATCH_RECORDS 512
-#define BATCH_BYTES (512 * KIB)
+#define BATCH_BYTES MIB
 #define MEMORY_RECORDS_MAX 16384
 #define MEMORY_BYTES_MAX (4 * MIB)
 #define RETRY_MS 2000
 
 struct record {
     struct node_key key;
+    enum flavour flavour;
     bool is_in_batch;
     struct log_position end;
     size_t size;
@@ -36,22 +34,23 @@ struct records {
 
     struct record **memory; /* in key order */
     size_t count, capacity, bytes;
-    struct lmdb_batch deletions; /* for the next batch */
-    bool must_save;              /* however little has gathered */
+    struct buf forgotten; /* the key prefixes of files, for the next batch */
+    bool must_save;       /* however little has gathered */
 
-    struct lmdb *db;  /* NULL until it could be opened */
-    bool needs_reset; /* the records in `db` must not be used */
-    struct lmdb_usage usage;
+    struct lmdb *db;            /* NULL until it could be opened */
+    bool needs_reset;           /* the records in `db` must not be used */
+    struct records_usage usage; /* of `db` */
 
     /* One job at a time. While it runs, the worker owns these fields. */
     struct {
         struct lmdb *db;
-        struct lmdb_batch batch;
-        struct lmdb_usage usage;
+        struct saved_batch batch;
+        struct saved_settings settings; /* as they are in `db` */
+        uint64_t bytes;
         bool succeeded;
         struct error failure;
     } job;
-    size_t deletions_in_job; /* how many bytes of `deletions` */
+    size_t forgotten_in_job; /* how many bytes of `forgotten` */
     struct jobs jobs;
     bool is_closing, is_failing;
     struct error trouble;
@@ -78,6 +77,7 @@ void records_add(struct records *records, const struct binlog_file *file, const 
     node_encode(node, &value);
     struct record *record = xmalloc(sizeof *record + value.len);
     *record = (struct record){.key = node_key(file, node->span.start, node->level),
+                              .flavour = file->header.flavour,
                               .end = binlog_file_position(file, node->span.end),
                               .size = value.len};
     memcpy(record->value, value.data, value.len);
@@ -139,9 +139,9 @@ static bool is_past_end(const struct record *record, const struct binlog_file *f
 static void run_commit(void *arg)
 {
     struct records *records = arg;
-    records->job.succeeded =
-        lmdb_commit(records->job.db, &records->job.batch, &records->job.failure);
-    records->job.usage = lmdb_usage(records->job.db);
+    records->job.succeeded = saved_commit(records->job.db, &records->job.batch,
+                                          &records->job.settings, &records->job.failure);
+    records->job.bytes = lmdb_usage(records->job.db).bytes;
 }
 
 static void run_reset(void *arg)
@@ -156,12 +156,13 @@ static void run_reset(void *arg)
 
 static void finish_job(struct records *records)
 {
-    lmdb_batch_free(&records->job.batch);
+    saved_batch_free(&records->job.batch);
     if (records->job.succeeded) {
         if (records->is_failing)
             log_info("the index is being saved again");
         records->is_failing = false;
-        records->usage = records->job.usage;
+        records->usage = (struct records_usage){.count = records->job.settings.node_count,
+                                                .bytes = records->job.bytes};
         records_save(records, false);
         if (!records->is_closing)
             records->owner.has_room(records->owner.arg);
@@ -180,7 +181,7 @@ static void finish_commit(void *arg)
     struct records *records = arg;
     if (records->job.succeeded) {
         drop_if(records, is_in_batch, NULL);
-        buf_consume(&records->deletions.steps, records->deletions_in_job);
+        buf_consume(&records->forgotten, records->forgotten_in_job);
     } else if (records->job.failure.sys_errno == 0 && !records->is_closing) {
         if (!records->needs_reset)
             records->owner.is_damaged(records->owner.arg, &records->job.failure);
@@ -199,10 +200,7 @@ static void finish_reset(void *arg)
 
 static void start_reset(struct records *records)
 {
-    struct buf value = {0};
-    settings_encode(records->span_size, &value);
-    lmdb_put(&records->job.batch, SETTINGS_KEY, SETTINGS_KEY_SIZE, value.data, value.len);
-    buf_free(&value);
+    records->job.settings = (struct saved_settings){.span_size = records->span_size};
     records->job.db = records->db;
     records->db = NULL;
     records->needs_reset = false;
@@ -211,18 +209,19 @@ static void start_reset(struct records *records)
 
 static void start_commit(struct records *records)
 {
-    struct lmdb_batch *batch = &records->job.batch;
+    struct saved_batch *batch = &records->job.batch;
     struct log_position durable = store_durable(records->store);
-    records->deletions_in_job = records->deletions.steps.len;
-    buf_put(&batch->steps, records->deletions.steps.data, records->deletions_in_job);
+    records->forgotten_in_job = records->forgotten.len;
+    buf_put(&batch->forgotten, records->forgotten.data, records->forgotten_in_job);
     for (size_t i = 0; i < records->count; i++) {
         struct record *record = records->memory[i];
         record->is_in_batch = log_position_compare(record->end, durable) <= 0;
         if (record->is_in_batch)
-            lmdb_put(batch, &record->key, NODE_KEY_SIZE, record->value, record->size);
+            saved_batch_add(batch, record->flavour, &record->key,
+                            reader_over(record->value, record->size));
     }
     records->must_save = false;
-    if (batch->steps.len == 0)
+    if (batch->forgotten.len == 0 && batch->nodes.len == 0)
         return;
     records->job.db = records->db;
     jobs_add(&records->jobs, lane_submit(records->lane, run_commit, finish_commit, records));
@@ -243,7 +242,7 @@ static void on_retry(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
 {
     struct records *records = arg;
     /* With nothing left to save, no later commit would end the trouble. */
-    if (!records->needs_reset && records->count == 0 && records->deletions.steps.len == 0)
+    if (!records->needs_reset && records->count == 0 && records->forgotten.len == 0)
         records->is_failing = false;
     records_save(records, true);
 }
@@ -253,8 +252,8 @@ static void on_retry(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
 void records_reset(struct records *records, uint64_t span_size)
 {
     drop_if(records, is_any, NULL);
-    lmdb_batch_free(&records->deletions);
-    records->deletions_in_job = 0;
+    buf_free(&records->forgotten);
+    records->forgotten_in_job = 0;
     records->span_size = span_size;
     records->needs_reset = true;
     evtimer_del(records->retry);
@@ -265,8 +264,8 @@ void records_forget_file(struct records *records, const struct binlog_file *file
 {
     drop_if(records, is_of_file, file);
     /* Past this bound the next start finds what was left behind. */
-    if (records->deletions.steps.len < MEMORY_BYTES_MAX)
-        lmdb_delete_prefix(&records->deletions, node_key(file, 0, 0).bytes, NODE_PREFIX_SIZE);
+    if (records->forgotten.len < MEMORY_BYTES_MAX)
+        buf_put(&records->forgotten, node_key(file, 0, 0).bytes, NODE_PREFIX_SIZE);
     records_save(records, true);
 }
 
@@ -290,27 +289,19 @@ static bool is_stored(const struct store *store, const uint8_t *key)
 }
 
 /* Checks the settings, and finds the records of files that a kill in mid-purge left behind. */
-static bool check_saved(struct records *records, struct lmdb_view *view, struct error *err)
+static bool check_saved(struct records *records, struct error *err)
 {
-    enum lmdb_status status = lmdb_seek(view, SETTINGS_KEY, SETTINGS_KEY_SIZE, err);
-    if (status == LMDB_FAILED)
+    if (!saved_read_settings(records->db, &records->job.settings, err))
         return false;
-    if (status == LMDB_END || view->key.len != SETTINGS_KEY_SIZE ||
-        settings_decode(reader_over(view->value.data, view->value.len)) != records->span_size)
-        return fail(err, "it was built with another span or by another version");
-
-    struct node_key last_of_file = {{0}};
-    for (status = lmdb_next(view, err); status == LMDB_FOUND;
-         status = lmdb_seek(view, &last_of_file, sizeof last_of_file, err)) {
-        if (view->key.len != NODE_KEY_SIZE ||
-            memcmp(view->key.data, &last_of_file, NODE_KEY_SIZE) <= 0)
-            return fail(err, "it holds a key that is not its own");
-        if (!is_stored(records->store, view->key.data))
-            lmdb_delete_prefix(&records->deletions, view->key.data, NODE_PREFIX_SIZE);
-        memset(&last_of_file, 0xff, sizeof last_of_file);
-        memcpy(&last_of_file, view->key.data, NODE_PREFIX_SIZE);
-    }
-    return status == LMDB_END;
+    if (records->job.settings.span_size != records->span_size)
+        return fail(err, "it was built with another span");
+    struct buf files = {0};
+    bool ok = saved_list_files(records->db, &files, err);
+    for (size_t at = 0; at < files.len; at += NODE_PREFIX_SIZE)
+        if (!is_stored(records->store, files.data + at))
+            buf_put(&records->forgotten, files.data + at, NODE_PREFIX_SIZE);
+    buf_free(&files);
+    return ok;
 }
 
 static bool open_saved(struct records *records)
@@ -319,11 +310,10 @@ static bool open_saved(struct records *records)
         return false;
     struct error err;
     records->db = lmdb_open(records->folder, LMDB_CACHE, &err);
-    struct lmdb_view view = {.db = records->db};
-    bool is_usable = records->db && check_saved(records, &view, &err);
-    lmdb_view_end(&view);
+    bool is_usable = records->db && check_saved(records, &err);
     if (is_usable)
-        records->usage = lmdb_usage(records->db);
+        records->usage = (struct records_usage){.count = records->job.settings.node_count,
+                                                .bytes = lmdb_usage(records->db).bytes};
     else
         log_warning("rebuilding the index in the background: %s", err.message);
     return is_usable;
@@ -352,7 +342,7 @@ void records_close(struct records *records)
     records_save(records, true);
     lane_await(records->lane, &records->jobs);
     drop_if(records, is_any, NULL);
-    lmdb_batch_free(&records->deletions);
+    buf_free(&records->forgotten);
     lmdb_close(records->db);
     event_free(records->retry);
     free(records->memory);
@@ -367,9 +357,10 @@ static struct lmdb *searchable_db(const struct records *records)
 
 struct records_usage records_usage(const struct records *records)
 {
-    struct lmdb_usage saved = searchable_db(records) ? records->usage : (struct lmdb_usage){0};
+    struct records_usage saved =
+        searchable_db(records) ? records->usage : (struct records_usage){0};
     return (struct records_usage){
-        .count = records->count + (saved.entries ? saved.entries - 1 : 0), /* less the settings */
+        .count = records->count + saved.count,
         .bytes = saved.bytes + records->bytes + records->count * NODE_KEY_SIZE,
         .trouble = records->is_failing ? records->trouble.message : NULL,
     };
@@ -379,64 +370,51 @@ struct records_usage records_usage(const struct records *records)
 
 struct records_search records_search_in(struct records *records, const struct binlog_file *file)
 {
-    return (struct records_search){.records = records,
-                                   .file = file,
-                                   .view = {.db = searchable_db(records)},
-                                   .gtids = gtid_set_new(file->header.flavour)};
+    return (struct records_search){records, saved_search_in(searchable_db(records), file)};
 }
 
 void records_search_end(struct records_search *search)
 {
-    lmdb_view_end(&search->view);
-    gtid_set_free(search->gtids);
+    saved_search_end(&search->saved);
 }
 
-struct candidate {
-    const uint8_t *key; /* NULL if there is none */
-    struct reader value;
-};
-
-static struct candidate seek_in_memory(const struct records *records, const struct node_key *key)
+/* The file's first record in memory at or after the node, or NULL. */
+static const struct record *seek_in_memory(const struct records *records, struct node_key key)
 {
-    size_t at = first_at_or_after(records, key);
+    size_t at = first_at_or_after(records, &key);
     const struct record *record = at < records->count ? records->memory[at] : NULL;
-    if (!record || memcmp(&record->key, key, NODE_PREFIX_SIZE) != 0)
-        return (struct candidate){0};
-    return (struct candidate){record->key.bytes, reader_over(record->value, record->size)};
+    return record && memcmp(&record->key, &key, NODE_PREFIX_SIZE) == 0 ? record : NULL;
 }
 
-/* Replaces `best` if LMDB has a record of the file that comes before it. */
-static bool seek_in_lmdb(struct lmdb_view *view, const struct node_key *key, struct candidate *best,
-                         struct error *err)
+/* A parent is saved no sooner than its children, so LMDB has nothing wider than memory has. */
+static enum find_status find_anywhere(struct records_search *search, uint64_t start, unsigned level,
+                                      struct node *node, struct error *err)
 {
-    enum lmdb_status status = view->db ? lmdb_seek(view, key, sizeof *key, err) : LMDB_END;
-    if (status != LMDB_FOUND)
-        return status == LMDB_END;
-    if (view->key.len != NODE_KEY_SIZE || memcmp(view->key.data, key, NODE_KEY_SIZE) < 0)
-        return fail(err, "its keys are out of order");
-    if (lmdb_key_starts_with(view, key, NODE_PREFIX_SIZE) &&
-        (!best->key || memcmp(view->key.data, best->key, NODE_KEY_SIZE) < 0))
-        *best = (struct candidate){view->key.data, reader_over(view->value.data, view->value.len)};
-    return true;
+    struct saved_search *saved = &search->saved;
+    const struct record *record =
+        seek_in_memory(search->records, node_key(saved->file, start, level));
+    if (!record)
+        return saved_find(saved, start, level, node, err);
+    uint64_t next_in_memory = node_key_start(record->key.bytes);
+    if (next_in_memory == start) {
+        saved->decoded_bytes += record->size;
+        struct reader value = reader_over(record->value, record->size);
+        return node_decode(record->key.bytes, value, saved->gtids, node, err) ? FIND_HERE
+                                                                              : FIND_FAILED;
+    }
+    enum find_status status = saved_find(saved, start, level, node, err);
+    if (status != FIND_NONE && (status != FIND_LATER || node->span.start < next_in_memory))
+        return status;
+    node->span.start = next_in_memory;
+    return FIND_LATER;
 }
 
 enum find_status records_find(struct records_search *search, uint64_t start, unsigned level,
                               struct node *node, struct error *err)
 {
-    struct node_key key = node_key(search->file, start, level);
-    struct candidate best = seek_in_memory(search->records, &key);
-    if (!seek_in_lmdb(&search->view, &key, &best, err))
-        return FIND_FAILED;
-    if (!best.key)
-        return FIND_NONE;
-    node->span.start = node_key_start(best.key);
-    if (node->span.start != start)
-        return FIND_LATER;
-    search->decoded_bytes += best.value.left;
-    if (!node_decode(best.key, best.value, search->gtids, node, err))
-        return FIND_FAILED;
-    if (node->span.end <= search->file->size)
-        return FIND_HERE;
+    enum find_status status = find_anywhere(search, start, level, node, err);
+    if (status != FIND_HERE || node->span.end <= search->saved.file->size)
+        return status;
     error_set(err, 0, "a record ends at offset %" PRIu64 ", past the end of the file",
               node->span.end);
     return FIND_FAILED;

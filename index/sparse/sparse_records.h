@@ -5,8 +5,7 @@
  */
 #pragma once
 
-#include "index/sparse/sparse_node.h"
-#include "store/state/lmdb_env.h"
+#include "index/sparse/sparse_saved.h"
 
 struct records;
 
@@ -45,20 +44,11 @@ struct records_usage records_usage(const struct records *records);
 /* Searches in one file, within one turn of the loop. */
 struct records_search {
     struct records *records;
-    const struct binlog_file *file;
-    struct lmdb_view view;
-    struct gtid_set *gtids;
-    size_t decoded_bytes;
+    struct saved_search saved;
 };
 struct records_search records_search_in(struct records *records, const struct binlog_file *file);
 void records_search_end(struct records_search *search);
 
-enum find_status {
-    FIND_HERE,   /* the node is valid until the next call */
-    FIND_LATER,  /* only node->span.start is set: where the next node starts */
-    FIND_NONE,   /* none starts here or later */
-    FIND_FAILED, /* `err` says why */
-};
-/* Finds the widest node that starts at `start` and whose level is at most `level`. */
+/* As saved_find, but also in memory. */
 MUST_CHECK enum find_status records_find(struct records_search *search, uint64_t start,
                                          unsigned level, struct node *node, struct error *err);

@@ -2,7 +2,7 @@
 #include "index/verify/verify_index.h"
 
 #include "common/mem.h"
-#include "index/sparse/sparse_node.h"
+#include "index/sparse/sparse_saved.h"
 
 #include <inttypes.h>
 
@@ -16,10 +16,8 @@ struct open_record {
 
 struct index_check {
     const struct binlog_file *file;
-    struct node_key prefix;
-    struct lmdb_view view; /* at the next record that has not begun */
-    enum lmdb_status status;
-    struct error failure;
+    struct saved_search search;
+    uint64_t next_start; /* of the records that have not begun; 0 at first, UINT64_MAX at last */
 
     struct open_record *records;
     size_t count, capacity;
@@ -29,8 +27,7 @@ struct index_check {
 struct index_check *index_check_new(struct lmdb *db, const struct binlog_file *file)
 {
     struct index_check *check = xmalloc(sizeof *check);
-    *check = (struct index_check){.file = file, .prefix = node_key(file, 0, 0), .view = {.db = db}};
-    check->status = lmdb_seek(&check->view, &check->prefix, NODE_PREFIX_SIZE, &check->failure);
+    *check = (struct index_check){.file = file, .search = saved_search_in(db, file)};
     return check;
 }
 
@@ -47,17 +44,9 @@ void index_check_free(struct index_check *check)
         return;
     while (check->count)
         drop_record(check, 0);
-    lmdb_view_end(&check->view);
+    saved_search_end(&check->search);
     free(check->records);
     free(check);
-}
-
-/* UINT64_MAX if the file has no more. */
-static uint64_t next_start(const struct index_check *check)
-{
-    bool is_there = check->status == LMDB_FOUND && check->view.key.len == NODE_KEY_SIZE &&
-                    lmdb_key_starts_with(&check->view, &check->prefix, NODE_PREFIX_SIZE);
-    return is_there ? node_key_start(check->view.key.data) : UINT64_MAX;
 }
 
 static bool fail_record(const struct index_check *check, uint64_t start, struct error *err)
@@ -66,22 +55,41 @@ static bool fail_record(const struct index_check *check, uint64_t start, struct 
                 check->file->label, start);
 }
 
-static bool begin_record(struct index_check *check, struct error *err)
+static void begin_record(struct index_check *check, const struct node *saved)
 {
     check->records =
         array_grow(check->records, &check->capacity, check->count + 1, sizeof *check->records);
     struct open_record *record = &check->records[check->count++];
-    *record = (struct open_record){.gtids = gtid_set_new(check->file->header.flavour)};
-    buf_put(&record->value, check->view.value.data, check->view.value.len);
-    struct node saved;
-    if (!node_decode(check->view.key.data, reader_over(record->value.data, record->value.len),
-                     record->gtids, &saved, err))
-        return fail_wrap(err, "for %s", check->file->label);
-    gtid_set_clear(record->gtids);
-    record->end = saved.span.end;
-    record->expected = (struct node){.span = {.start = saved.span.start, .gtids = record->gtids},
-                                     .is_partial = saved.is_partial};
-    check->status = lmdb_next(&check->view, &check->failure);
+    *record = (struct open_record){.end = saved->span.end,
+                                   .gtids = gtid_set_new(check->file->header.flavour)};
+    node_encode(saved, &record->value);
+    record->expected = (struct node){.span = {.start = saved->span.start, .gtids = record->gtids},
+                                     .is_partial = saved->is_partial};
+}
+
+static bool find(struct index_check *check, uint64_t start, unsigned level, struct node *node,
+                 struct error *err)
+{
+    enum find_status status = saved_find(&check->search, start, level, node, err);
+    if (status == FIND_NONE)
+        node->span.start = UINT64_MAX;
+    return status != FIND_FAILED || fail_wrap(err, "for %s", check->file->label);
+}
+
+/* Begins all records that start at `start`, and finds where the next does. */
+static bool begin_records(struct index_check *check, uint64_t start, struct error *err)
+{
+    struct node node;
+    for (unsigned above = NODE_LEVELS; above > 0; above = node.level) {
+        if (!find(check, start, above - 1, &node, err))
+            return false;
+        if (node.span.start != start)
+            break;
+        begin_record(check, &node);
+    }
+    if (!find(check, start + 1, NODE_LEVELS - 1, &node, err))
+        return false;
+    check->next_start = node.span.start;
     return true;
 }
 
@@ -95,20 +103,14 @@ static bool matches_log(const struct open_record *record)
     return is_same;
 }
 
-static bool check_readable(const struct index_check *check, struct error *err)
-{
-    if (check->status == LMDB_FAILED)
-        *err = check->failure;
-    return check->status != LMDB_FAILED;
-}
-
 bool index_check_txn(struct index_check *check, const struct txn *txn, struct error *err)
 {
-    while (next_start(check) == txn->start)
-        if (!begin_record(check, err))
-            return false;
-    if (next_start(check) < txn->end)
-        return fail_record(check, next_start(check), err);
+    if (check->next_start == 0 && !begin_records(check, 0, err))
+        return false;
+    if (check->next_start == txn->start && !begin_records(check, txn->start, err))
+        return false;
+    if (check->next_start < txn->end)
+        return fail_record(check, check->next_start, err);
 
     for (size_t i = check->count; i-- > 0;) {
         struct open_record *record = &check->records[i];
@@ -120,13 +122,15 @@ bool index_check_txn(struct index_check *check, const struct txn *txn, struct er
         check->confirmed++;
         drop_record(check, i);
     }
-    return check_readable(check, err);
+    return true;
 }
 
 bool index_check_end(struct index_check *check, struct error *err)
 {
-    uint64_t start = check->count ? check->records[0].expected.span.start : next_start(check);
-    return start == UINT64_MAX ? check_readable(check, err) : fail_record(check, start, err);
+    if (check->next_start == 0 && !begin_records(check, 0, err))
+        return false;
+    uint64_t start = check->count ? check->records[0].expected.span.start : check->next_start;
+    return start == UINT64_MAX || fail_record(check, start, err);
 }
 
 uint64_t index_check_count(const struct index_check *check)

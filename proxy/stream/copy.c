@@ -132,6 +132,10 @@ static enum event_action open_txn(struct copier *copier, const struct binlog_eve
         copier->has_last_gtid = true;
         copier->last_gtid = txn.gtid;
     }
+    if (copier->is_dropping)
+        copier->record = NULL;
+    else if (copier->record && !txn.is_anonymous)
+        gtid_set_add(copier->record->gtids, &txn.gtid);
     return ACTION_SEND;
 }
 
@@ -193,6 +197,7 @@ static void put_start_list(struct copier *copier)
     size_t before = copier->framer->out->len;
     frame_gtid_list(copier->framer, filter->scanned, copier->offset, false);
     filter->is_list_due = false;
+    copier->record = NULL;
     copier->lists_only_new_gtids |= copier->framer->out->len - before > LONG_GTID_LIST;
     if (copier->lists_only_new_gtids)
         gtid_set_clear(filter->scanned);
@@ -241,6 +246,8 @@ static void note_run(struct copier *copier, const struct gtid_run *run)
     copier->last_time = run->last_time;
     if (copier->filter)
         gtid_set_add_range(copier->filter->position, &copier->last_gtid, first);
+    if (copier->record)
+        gtid_set_add_range(copier->record->gtids, &copier->last_gtid, first);
 }
 
 static bool may_begin_run(const struct copier *copier)
@@ -421,4 +428,57 @@ enum copy_status copier_copy(struct copier *copier, struct copy_block block,
     if (status == COPY_REFUSED)
         return explain_refusal(copier, block.bytes + taken, block.size - taken, fault);
     return status == COPY_OK && !taken ? begin_large_event(copier, block, fault) : status;
+}
+
+/* Copying a block once for several dumps */
+
+bool copier_is_plain(const struct copier *copier)
+{
+    return copier->has_met_txn && !must_decide_on_all(copier) && !copier->tracker.is_open &&
+           !copier_event_left(copier) && !copier->next_file && !copier->may_send &&
+           !copier->file->timeline->kept;
+}
+
+enum copy_status copier_copy_and_record(struct copier *copier, struct copy_block block,
+                                        struct copy_record *record, struct copy_fault *fault)
+{
+    if (record->gtids)
+        gtid_set_clear(record->gtids);
+    else
+        record->gtids = gtid_set_new(copier->request->flavour);
+    copier->record = record;
+    enum copy_status status = copier_copy(copier, block, fault);
+    record->is_plain = status == COPY_OK && copier->record && copier_is_plain(copier);
+    record->end = copier->offset;
+    record->last_gtid = copier->last_gtid;
+    record->last_time = copier->last_time;
+    copier->record = NULL;
+    return status;
+}
+
+static bool sends_all_of(const struct filter *filter, const struct gtid_set *gtids)
+{
+    struct gtid_range range;
+    for (struct gtid_cursor cursor = {0}; gtid_set_next(gtids, &cursor, &range);) {
+        range.gtid.number = range.first - 1;
+        if (!filter->rules->sends_all_after(filter, &range.gtid))
+            return false;
+    }
+    return true;
+}
+
+bool copier_follow_record(struct copier *copier, const struct copy_record *record)
+{
+    if (copier->filter) {
+        if (!sends_all_of(copier->filter, record->gtids))
+            return false;
+        gtid_set_merge(copier->filter->position, record->gtids);
+    }
+    copier->offset = record->end;
+    copier->last_time = record->last_time;
+    if (!gtid_set_is_empty(record->gtids)) {
+        copier->has_last_gtid = true;
+        copier->last_gtid = record->last_gtid;
+    }
+    return true;
 }

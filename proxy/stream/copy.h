@@ -16,6 +16,16 @@ struct copy_block {
 /* Asked before each transaction that the replica lacks. Copying stops there while it says no. */
 typedef bool may_send_fn(void *arg, const struct gtid *gtid, struct log_position start);
 
+/* What copying one block has done to a copier, so that another can do the same without the bytes.
+ */
+struct copy_record {
+    bool is_plain; /* it sent whole events, dropped no transaction and made no event; else unset */
+    uint64_t end;
+    struct gtid_set *gtids; /* made on first use; the record's owner frees it */
+    struct gtid last_gtid;
+    uint32_t last_time;
+};
+
 /* Set the first three fields, and zero the rest. Only copy.c changes it after that. */
 struct copier {
     const struct stream_request *request;
@@ -39,6 +49,7 @@ struct copier {
 
     may_send_fn *may_send; /* NULL unless the stream has a hold */
     void *may_send_arg;
+    struct copy_record *record; /* during copier_copy_and_record, while the copy is plain */
 };
 
 enum copy_status {
@@ -69,6 +80,14 @@ void copier_skip(struct copier *copier, uint64_t offset, const struct gtid_set *
 void copier_put_heartbeat(struct copier *copier);
 void copier_set_hold(struct copier *copier, may_send_fn *may_send, void *arg);
 void copier_free(struct copier *copier);
+
+/* Whether it is between events, and has no reason of its own to change those that follow. */
+bool copier_is_plain(const struct copier *copier);
+/* These two are for such a copier. */
+enum copy_status copier_copy_and_record(struct copier *copier, struct copy_block block,
+                                        struct copy_record *record, struct copy_fault *fault);
+/* Goes on as if it had copied the recorded block. False if it might not have sent all of that. */
+MUST_CHECK bool copier_follow_record(struct copier *copier, const struct copy_record *record);
 
 /* The bytes of a large event that are still to be copied, or 0 between events. */
 static inline uint32_t copier_event_left(const struct copier *copier)

@@ -8,18 +8,23 @@
 
 /* More than the largest GTID event. */
 #define PEEK_SIZE 512
+/* Enough short blocks to scan a span of the default size, and to send what follows. */
+#define SHORT_BLOCK_SIZE (16 * KIB)
+#define SHORT_BLOCKS_MAX 8
 
 _Static_assert(COPY_BLOCK_SIZE >= EVENT_WHOLE_MAX, "a block must hold an event's first part");
 
 static void enter_file(struct stream_cursor *cursor, struct binlog_file *file, uint64_t offset,
                        bool is_start)
 {
+    shared_leave(&cursor->shared);
     binlog_close(cursor->handle);
     cursor->handle = binlog_open(file);
     cursor->step = STEP_ANNOUNCE;
     cursor->is_start_file = is_start;
     cursor->ask_index_at = file->header.end;
     copier_enter_file(&cursor->copier, file, offset);
+    shared_join(&cursor->shared, &cursor->copier);
 
     struct filter *filter = cursor->copier.filter;
     if (filter && filter->rules->enter)
@@ -68,6 +73,7 @@ void cursor_cancel_fetch(struct stream_cursor *cursor)
 
 void cursor_free(struct stream_cursor *cursor)
 {
+    shared_leave(&cursor->shared);
     binlog_close(cursor->handle);
     copier_free(&cursor->copier);
 }
@@ -255,7 +261,7 @@ static enum cursor_status copy_block(struct stream_cursor *cursor, struct copy_b
                                      struct error *err)
 {
     struct copy_fault fault;
-    switch (copier_copy(&cursor->copier, block, &fault)) {
+    switch (shared_copy(&cursor->shared, block, &fault)) {
     case COPY_HELD:
         return CURSOR_HELD;
     case COPY_FINISHED:
@@ -273,20 +279,48 @@ static enum cursor_status copy_block(struct stream_cursor *cursor, struct copy_b
     return CURSOR_MOVED;
 }
 
+/*
+ * A dump by GTID begins in short blocks, so that its first transaction does not wait for the rest
+ * of a long one to be read, verified and written. A cold read or a long event ends that.
+ */
+static bool read_short_block(struct stream_cursor *cursor, uint64_t wanted,
+                             struct copy_block *block)
+{
+    const struct copier *copier = &cursor->copier;
+    if (cursor->short_blocks == SHORT_BLOCKS_MAX || !copier->filter || copier_event_left(copier))
+        return false;
+    struct error ignored;
+    *block = (struct copy_block){.bytes = cursor->block};
+    bool is_usable =
+        binlog_read_cached(cursor->handle, copier->offset, block->bytes,
+                           MIN(wanted, SHORT_BLOCK_SIZE), &block->size, &ignored) == READ_OK &&
+        block->size >= EVENT_HEADER_SIZE && event_size(block->bytes) <= block->size;
+    cursor->short_blocks = is_usable ? cursor->short_blocks + 1 : SHORT_BLOCKS_MAX;
+    return is_usable;
+}
+
 static enum cursor_status copy_next_block(struct stream_cursor *cursor, struct error *err)
 {
     const struct copier *copier = &cursor->copier;
     if (copier->offset >= copier->file->size)
         return leave_file(cursor, err);
-    uint64_t left = copier->file->size - copier->offset, wanted = left;
+    uint64_t left = copier->file->size - copier->offset, wanted;
     if (copier_event_left(copier)) {
         left = wanted = copier_event_left(copier);
     } else if (is_seeking(copier)) {
         if (copier->offset >= cursor->ask_index_at)
             return jump_by_index(cursor);
         wanted = cursor->ask_index_at - copier->offset; /* stop where the next jump may start */
+    } else if (shared_take(&cursor->shared)) {
+        cursor_cancel_fetch(cursor);
+        cursor->failed_reads = 0;
+        return CURSOR_MOVED;
+    } else {
+        wanted = MIN(left, shared_distance(&cursor->shared));
     }
     struct copy_block block;
+    if (read_short_block(cursor, MIN(wanted, left), &block))
+        return copy_block(cursor, block, err);
     enum cursor_status status =
         read_block(cursor, copier->offset, MIN(MAX(wanted, EVENT_WHOLE_MAX), left), &block, err);
     if (status != CURSOR_MOVED)

@@ -1,7 +1,7 @@
 /* A dump's place in one timeline. It reads the files there in order, and feeds them to a copier. */
 #pragma once
 
-#include "proxy/stream/copy.h"
+#include "proxy/stream/shared.h"
 #include "proxy/stream/start.h"
 
 /* A read that is unavailable is tried this often, this far apart, before the dump ends. */
@@ -20,12 +20,14 @@ struct stream_cursor {
     uint8_t *block;             /* COPY_BLOCK_SIZE + FRAME_SLACK bytes, used only within a step */
     void (*fetched)(void *arg); /* ends a CURSOR_FETCHING */
     void *arg;
+    struct shared_reader shared;
     struct copier copier; /* it has the file, which is NULL before the start, and the offset */
 
     struct binlog_handle *handle;
     enum cursor_step step;
     bool is_start_file;
     unsigned failed_reads;
+    unsigned short_blocks; /* how many it has read */
     uint64_t ask_index_at; /* no jump starts before this offset */
     /* The files numbered below this existed when the replica, on its start, already had the start
      * file's first transaction. MySQL sends those without their mark of a restart. */

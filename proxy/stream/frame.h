@@ -9,6 +9,7 @@ enum heartbeat_form { HEARTBEAT_MARIADB, HEARTBEAT_V1, HEARTBEAT_V2 };
 
 struct framer {
     struct buf *out;
+    struct reader lent; /* a shared block's packets, which come before those in `out` */
     uint32_t server_id; /* the relay's, for the events that it makes */
     uint8_t sequence;
     uint8_t prefix_size; /* before each event: a zero, and for semi-sync two more bytes */
@@ -23,6 +24,12 @@ struct framer {
 /* `sequence` is the number of the first packet. */
 struct framer framer_new(struct buf *out, const struct stream_request *request, uint32_t server_id,
                          uint8_t sequence);
+
+/* The bytes that wait to be written. */
+static inline size_t framer_size(const struct framer *framer)
+{
+    return framer->lent.left + framer->out->len;
+}
 
 #define FRAME_PREFIX_MAX 3
 /* A semi-sync replica is never asked for an acknowledgement. */

@@ -1,35 +1,44 @@
 /* Writes a dump's packets, keeps what the socket does not take, and knows when to write next. */
 #include "proxy/stream/output.h"
 
-static bool write_some(struct stream_output *output, const struct buf *bytes, size_t *moved,
-                       struct error *err)
+static bool write_some(struct stream_output *output, const uint8_t *bytes, size_t size,
+                       size_t *moved, struct error *err)
 {
-    enum channel_status status = output->write(output->arg, bytes->data, bytes->len, moved, err);
+    enum channel_status status = output->write(output->arg, bytes, size, moved, err);
     if (status != CHANNEL_OK && status != CHANNEL_AGAIN)
         return false;
     output->bytes_sent += *moved;
     return true;
 }
 
+static bool write_or_keep(struct stream_output *output, const uint8_t *bytes, size_t size,
+                          uint64_t now_ms, struct error *err)
+{
+    size_t moved = 0;
+    if (size && !output_is_blocked(output)) {
+        output->quiet_since_ms = now_ms;
+        if (!write_some(output, bytes, size, &moved, err))
+            return false;
+    }
+    if (moved < size)
+        buf_put(&output->unsent, bytes + moved, size - moved);
+    return true;
+}
+
 bool output_flush(struct stream_output *output, uint64_t now_ms, struct error *err)
 {
-    struct buf *framed = output->framer.out;
-    size_t moved = 0;
-    bool ok = true;
-    if (framed->len && !output_is_blocked(output)) {
-        output->quiet_since_ms = now_ms;
-        ok = write_some(output, framed, &moved, err);
-    }
-    if (ok && moved < framed->len)
-        buf_put(&output->unsent, framed->data + moved, framed->len - moved);
-    framed->len = 0;
+    struct framer *framer = &output->framer;
+    bool ok = write_or_keep(output, framer->lent.at, framer->lent.left, now_ms, err) &&
+              write_or_keep(output, framer->out->data, framer->out->len, now_ms, err);
+    framer->lent = (struct reader){0};
+    framer->out->len = 0;
     return ok;
 }
 
 bool output_resume(struct stream_output *output, uint64_t now_ms, struct error *err)
 {
     size_t moved;
-    if (!write_some(output, &output->unsent, &moved, err))
+    if (!write_some(output, output->unsent.data, output->unsent.len, &moved, err))
         return false;
     if (moved)
         output->quiet_since_ms = now_ms;

@@ -7,6 +7,7 @@
  *   output.c      writes the packets, and keeps what the socket does not take
  *
  * The streams of one user also share a throttle (throttle.c), which says how much each may write.
+ * Streams at the same place share the packets of a block (shared.c).
  *
  * The files that include this header put them together:
  *
@@ -50,6 +51,7 @@ struct streams {
     struct stream_list ready;     /* for a turn */
     struct stream_list following; /* in WAIT_LOG */
     struct throttles throttles;
+    struct shared_blocks shared;
     size_t count, following_count;
     struct event *runner, *waker;
     bool is_runner_due;

@@ -253,6 +253,12 @@ static enum stream_wait advance(struct stream *stream)
     return WAIT_NONE;
 }
 
+/* Lent packets would not outlast a step that copies a block or leaves the file. */
+static bool must_write(const struct framer *framer)
+{
+    return framer->lent.left || framer->out->len >= TURN_BYTES;
+}
+
 void stream_take_turn(struct stream *stream)
 {
     enum stream_wait wait = WAIT_NONE;
@@ -260,7 +266,7 @@ void stream_take_turn(struct stream *stream)
          steps++) {
         wait = stream->state == STREAM_ADMITTING ? admit(stream) : advance(stream);
         /* A stream at the log's end must join the followers now, or it would not be paced. */
-        if (stream->streams->framed.len >= TURN_BYTES && !cursor_is_at_end(&stream->cursor))
+        if (must_write(&stream->output.framer) && !cursor_is_at_end(&stream->cursor))
             break;
     }
     flush(stream, wait);
@@ -420,6 +426,7 @@ static void set_up_parts(struct stream *stream)
         .block = streams->block,
         .fetched = on_fetched,
         .arg = stream,
+        .shared = {.blocks = &streams->shared},
         .copier = {.request = request, .filter = stream->filter, .framer = &stream->output.framer},
     };
     stream->output = (struct stream_output){

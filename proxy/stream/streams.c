@@ -117,6 +117,7 @@ static void on_file_begun(void *arg, struct binlog_file *file UNUSED)
 static void on_cut_back(void *arg, struct binlog_file *file, const struct error *cause)
 {
     struct streams *streams = arg;
+    shared_forget(&streams->shared, file);
     for (struct stream *stream = TAILQ_FIRST(&streams->all), *next; stream; stream = next) {
         next = TAILQ_NEXT(stream, link);
         stream_cut_back(stream, file, cause);

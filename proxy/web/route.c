@@ -125,7 +125,7 @@ static bool check_parameter(const struct api_path *row, const struct evkeyvalq *
                      given->key);
 }
 
-static bool put_clause(struct route *route, const struct url_clause *clause,
+static bool put_clause(struct api_route *route, const struct url_clause *clause,
                        const struct evkeyvalq *all, struct error *err)
 {
     size_t first = route->value_count;
@@ -152,7 +152,7 @@ static bool read_count(const struct evkeyvalq *all, const char *name, uint64_t *
            fail_code(err, ERROR_WRONG_ARGUMENTS, "The parameter '%s' must be a whole number", name);
 }
 
-static bool put_limit(struct route *route, const struct evkeyvalq *all, struct error *err)
+static bool put_limit(struct api_route *route, const struct evkeyvalq *all, struct error *err)
 {
     uint64_t limit = ROWS_MAX, offset = 0;
     if (!read_count(all, "limit", &limit, err) || !read_count(all, "offset", &offset, err))
@@ -162,7 +162,7 @@ static bool put_limit(struct route *route, const struct evkeyvalq *all, struct e
     return true;
 }
 
-static bool put_clauses(struct route *route, const struct api_path *row,
+static bool put_clauses(struct api_route *route, const struct api_path *row,
                         const struct evkeyvalq *all, struct error *err)
 {
     const struct evkeyval *given;
@@ -177,7 +177,7 @@ static bool put_clauses(struct route *route, const struct api_path *row,
     return put_limit(route, all, err);
 }
 
-bool route_parse(struct route *route, const char *path, const char *query, struct error *err)
+bool route_parse(struct api_route *route, const char *path, const char *query, struct error *err)
 {
     const struct api_path *row = find_path(path, &route->statement, err);
     if (!row)
@@ -193,7 +193,7 @@ bool route_parse(struct route *route, const char *path, const char *query, struc
     return ok;
 }
 
-void route_free(struct route *route)
+void route_free(struct api_route *route)
 {
     buf_free(&route->statement);
     for (size_t i = 0; i < route->value_count; i++)

@@ -161,7 +161,7 @@ static void on_timer(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 /* The API */
 
 static void start_statement(struct web_request *request, const struct user *user,
-                            struct route *route)
+                            struct api_route *route)
 {
     struct web *web = request->web;
     web->listing_count++;
@@ -209,7 +209,7 @@ static void serve(struct web_request *request, const struct user *user)
     const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(request->http);
     const char *path = evhttp_uri_get_path(uri) ? evhttp_uri_get_path(uri) : "";
     const struct asset *asset = asset_find(path);
-    struct route route = {0};
+    struct api_route route = {0};
     struct error err;
     if (asset)
         answer(request, HTTP_OK, asset->content_type, asset->start,

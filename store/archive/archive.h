@@ -4,7 +4,8 @@
  * writes nothing, and feeds the store from the archive as another relay adds to it.
  *
  * It reads the log like any other reader, so no acknowledgement and no stream waits for it.
- * Everything here is for the loop. docs/archive.md has the layout and the order of the steps.
+ * Everything here is for the loop.
+ * docs/internals/archive-format.md has the layout and the order of the steps.
  */
 #pragma once
 

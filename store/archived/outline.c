@@ -1,4 +1,4 @@
-/* Builds and reads the outline of a file. docs/archive.md has the layout. */
+/* Builds and reads the outline of a file. docs/internals/archive-format.md has the layout. */
 #include "store/archived/outline.h"
 
 #define STRETCH_SIZE (256 * KIB)

@@ -18,6 +18,7 @@
 #define DATA_FILE "data.mdb"
 #define LOCK_FILE "lock.mdb"
 #define FIRST_MAP_SIZE (4 * MIB)
+#define FIRST_CACHE_MAP_SIZE (512 * KIB)
 
 struct lmdb {
     char *folder;
@@ -112,7 +113,7 @@ static int open_env(void *arg)
     if (status != 0)
         return status;
     mdb_env_set_assert(db->env, lmdb_guard_assertion);
-    mdb_env_set_mapsize(db->env, FIRST_MAP_SIZE);
+    mdb_env_set_mapsize(db->env, db->mode == LMDB_CACHE ? FIRST_CACHE_MAP_SIZE : FIRST_MAP_SIZE);
     status = mdb_env_open(db->env, db->folder, flags[db->mode] | MDB_NOTLS, 0600);
     return status == 0 ? open_main_tree(db->env) : status;
 }

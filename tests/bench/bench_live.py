@@ -5,16 +5,18 @@ import time
 
 from harness import wait_until
 
-from .frame import LONG_WAIT, cpu_seconds_during
+from .frame import LONG_WAIT, PEER, cpu_seconds_during
 from .writers import commit_steadily, commits_per_second
 
 RATE = 1000  # commits a second
 
 
 class Site:
-    def __init__(self, bench):
+    def __init__(self, bench, version=None):
         self.bench = bench
-        self.primary = bench.lab.server("--max-connections=2000")
+        self.against = version or "primary"
+        self.beside = f", beside {version}" if version else ""
+        self.primary = bench.lab.server("--max-connections=2000", version=version)
         self.primary.create_table()
         self.relay = bench.mirror(self.primary)
         self.sources = self.relay, self.primary
@@ -68,19 +70,21 @@ def idle_memory(bench, site, replicas):
                  *map(per_replica, site.sources), limit=64 * 1024)
 
 
-def crowd(bench, site, replicas):
+def crowd(bench, site, replicas, times):
     commits = bench.scaled(2 * RATE, least=200)
     site.detach_all()
     committing, _ = cpu_seconds_during(site.primary,
                                        lambda: commit_steadily(site.primary, commits, RATE))
     ours, theirs = bench.medians(
         lambda source: site.follow_steady_commits(source, replicas, commits), *site.sources)
-    name = f"{replicas:,} replicas"
-    bench.report(f"{name}, CPU per {RATE:,} commits", "s", ours[0] * RATE / commits,
-                 (theirs[0] - committing) * RATE / commits, times=5)
-    bench.report(f"{name}, commits reached of {RATE:,}/s", "/s", ours[1], theirs[1],
-                 higher_is_better=True)
-    bench.report(f"{name}, commit to arrival, median", "s", ours[2], theirs[2])
+
+    def report(name, *figure, **goal):
+        bench.report(f"{replicas:,} replicas, {name}{site.beside}", *figure, site.against, **goal)
+
+    report(f"CPU per {RATE:,} commits", "s", ours[0] * RATE / commits,
+           (theirs[0] - committing) * RATE / commits, times=times)
+    report(f"commits reached of {RATE:,}/s", "/s", ours[1], theirs[1], higher_is_better=True)
+    report("commit to arrival, median", "s", ours[2], theirs[2])
 
 
 def primary_throughput(bench, site, replicas=100, writers=4):
@@ -110,6 +114,9 @@ def run(bench):
     site = Site(bench)
     replicas = bench.scaled(1000, least=50)
     idle_memory(bench, site, replicas)
-    crowd(bench, site, replicas)
+    crowd(bench, site, replicas, times=5)
     primary_throughput(bench, site)
     delay(bench, site)
+    if bench.flavour == "mariadb":
+        site.detach_all()
+        crowd(bench, Site(bench, PEER), replicas, times=10)

@@ -1,11 +1,14 @@
-"""From a dump request to its first transaction, near the end of the large file."""
+"""From a dump request to its first transaction, near the end of the large file and anywhere."""
 
+import random
 import statistics
 
 from .big_log import MANY_SOURCES
+from .frame import PEER
 
 # The relay's answer is so quick that one request would mostly measure the scheduler.
 RELAY_REQUESTS_PER_ROUND = 21
+RANDOM_POSITIONS = 101
 
 
 def start_time(bench, source, position, requests=RELAY_REQUESTS_PER_ROUND):
@@ -20,6 +23,20 @@ def time_for_bytes(bench, relay, log, size):
     mark = log.marks[max(len(log.marks) - 2 - len(log.marks) * commits // log.transactions, 0)]
     return statistics.median(bench.dump_load(relay, [mark], commits=commits).start().wait().elapsed
                              for _ in range(RELAY_REQUESTS_PER_ROUND))
+
+
+def beside_peer(bench):
+    """The peer has an index only of a log that it has written itself."""
+    log = bench.big_log(version=PEER)
+    primary = log.primary(bench.lab)
+    relay = bench.mirror(primary)
+    positions = random.Random(1).sample(log.marks, RANDOM_POSITIONS)
+
+    def at_random(source):
+        return statistics.median(start_time(bench, source, position, 1) for position in positions)
+
+    bench.report(f"first transaction at random positions, beside {PEER}", "s",
+                 *bench.medians(at_random, relay, primary), against=PEER, times=3)
 
 
 def run(bench):
@@ -38,3 +55,5 @@ def run(bench):
     bench.report("bytes sent until then", "B", opening)
     bench.report(f"{MANY_SOURCES} sources, beside as many bytes of 1", "s", mixed, same_bytes,
                  against="1 source")
+    if bench.flavour == "mariadb":
+        beside_peer(bench)

@@ -39,22 +39,26 @@ class BigLog:
     """
 
     after_near_end = TAIL_TRANSACTIONS
+    version = None  # of the server that writes it; by default the flavour's usual one
 
-    def __init__(self, flavour, size, transaction_bytes=TRANSACTION_BYTES, sources=1):
+    def __init__(self, flavour, size, transaction_bytes=TRANSACTION_BYTES, sources=1, version=None):
+        self.version = version
         self._load(flavour, (size, transaction_bytes, sources),
                    lambda server: _Writer(server, sources).write(size, transaction_bytes))
 
     def _load(self, flavour, recipe, fill):
-        name = "-".join(map(str, ["binlog", flavour, installation(flavour).version, *recipe]))
-        self.folder = cached_folder(name, lambda folder: _write(folder, flavour, recipe[0], fill))
+        version = installation(flavour, self.version).version
+        self.folder = cached_folder(
+            "-".join(map(str, ["binlog", flavour, version, *recipe])),
+            lambda folder: _write(folder, flavour, self.version, recipe[0], fill))
         self.path = self.folder / "data" / FIRST_FILE
         facts = json.loads((self.folder / "facts.json").read_text())
         self.marks, self.near_end = facts["marks"], facts["marks"][-1]
         self.transactions, self.size = facts["transactions"], facts["size"]
 
-    def primary(self, lab, *options):
+    def primary(self, lab, *options, version=None):
         """A running Server whose history this is. It takes further writes, but has no old rows."""
-        server = lab.server(*options, in_memory=False, start=False)
+        server = lab.server(*options, version=version or self.version, in_memory=False, start=False)
         for path in (self.folder / "data").iterdir():
             link_or_copy(path, server.data_dir / path.name)
         return start_with_tables(server)
@@ -111,9 +115,9 @@ def link_or_copy(source, target):
     return shutil.copy(source, target)
 
 
-def _write(folder, flavour, size, fill):
+def _write(folder, flavour, version, size, fill):
     print(f"  writing {size / 1e6:.0f} MB of {flavour} binlog, which is then cached", flush=True)
-    with Lab(flavour) as lab:
+    with Lab(flavour, versions=[version]) as lab:
         server = lab.server("--server-id=1", "--innodb-flush-log-at-trx-commit=0",
                             "--innodb-buffer-pool-size=256M", in_memory=False)
         facts = fill(server)

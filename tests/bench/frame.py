@@ -10,6 +10,7 @@ MiB = 2**20
 LONG_WAIT = 1800  # seconds; for a step whose time grows with the size
 # Only MySQL offers TLS unasked, and the baselines go without it.
 PLAIN_LINK = {"primary.tls.mode": "disabled"}
+PEER = "11.8"  # the MariaDB to beat, which has a GTID index of its own
 
 
 class Bench:

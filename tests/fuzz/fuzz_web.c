@@ -24,7 +24,7 @@ static void try_url(char *path)
     char *query = strchr(path, '?');
     if (query)
         *query++ = '\0';
-    struct route route = {0};
+    struct api_route route = {0};
     struct error err;
     if (route_parse(&route, path, query, &err)) {
         const char *text = buf_text(&route.statement);

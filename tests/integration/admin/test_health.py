@@ -126,6 +126,8 @@ def test_lag_counts_from_the_first_unapplied_transaction_and_allows_for_a_delay(
         replica.sql("SET sql_log_bin = 1")
         start = primary.binlog_position()
     replica.replicate_from(relay.wait_caught_up(primary), start)
+    if by_gtid:  # a lag of 0 can still be most of a second
+        replica.wait_caught_up(primary)
     wait_state(relay, replica.address, "ok", Seconds_Behind=0)
 
     with replica.connect() as blocker:

@@ -16,8 +16,8 @@ import pytest
 
 from harness import (FLAVOURS, HOST, PASSWORD, TIMEOUT, SqlError, debian_packages, run, spawn,
                      wait_until)
-from harness.system import ROOT
 from support.drivers import java_command, percona_command
+from support.manual import guide
 
 pytestmark = pytest.mark.usefixtures("flavour")
 
@@ -139,7 +139,7 @@ def percona_site(lab, primary, relay, replica):
     """A table, and the list of replicas that the manual has the user make."""
     primary.sql("CREATE DATABASE shop; CREATE TABLE shop.t (id INT PRIMARY KEY, n INT);"
                 "INSERT INTO shop.t VALUES (1, 1), (2, 2)")
-    section = (ROOT / "docs/clients.md").read_text().split("\n## Percona Toolkit\n")[1]
+    section = guide("connect-tools").split("\n## Percona Toolkit\n")[1]
     recipe = re.search(r"(?s)```sql\n(.*?)```", section)[1]
     primary.sql(recipe.replace("h=db2,P=3306", dsn_of(replica)))
     replica.wait_caught_up(primary)

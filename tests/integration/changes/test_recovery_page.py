@@ -1,15 +1,15 @@
-"""Runs the commands of docs/recovery.md as a reader would, in a shell."""
+"""Runs the commands of docs/guides/recover-data.md as a reader would, in a shell."""
 
 import re
 import shlex
 
 import pytest
 
-from harness import ROOT, binrelay_path, run
+from harness import binrelay_path, run
 from support.changes import commit, gtids_since
-from support.manual import point_at
+from support.manual import guide, point_at
 
-PAGE = (ROOT / "docs/recovery.md").read_text()
+PAGE = guide("recover-data")
 
 
 def blocks(heading, language):

@@ -163,7 +163,7 @@ def test_an_index_outgrows_its_first_map_while_it_serves(lab):
         assert gtids_of(dump.read_all()) == [f"0-1-{log.count}"]
         return relay.row("SHOW INDEX STATUS")["State"] == "ready"
     wait_until(outgrown, "the index")
-    assert (relay.data_dir / "index/data.mdb").stat().st_size > 4 * MIB
+    assert (relay.data_dir / "index/data.mdb").stat().st_size > MIB // 2
     assert relay.restart().row("LOCATE GTID '0-1-60001'")["Position"] == starts[60_000]
     assert "warning index" not in relay.log()
 

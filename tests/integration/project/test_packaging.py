@@ -12,7 +12,8 @@ from harness import ROOT, Missing, run
 
 FILES = {"bin/binrelay", "lib/systemd/system/binrelay.service", "lib/sysusers.d/binrelay.conf",
          "share/binrelay/alerts.yml", "share/binrelay/proxy.yaml.example",
-         "share/doc/binrelay/operations.md", "share/binrelay/grafana.json"}
+         "share/doc/binrelay/operations.md", "share/doc/binrelay/guides/set-up.md",
+         "share/binrelay/grafana.json"}
 OUTSIDE_MAKE = {name: value for name, value in os.environ.items()
                 if name not in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "BUILD")}
 

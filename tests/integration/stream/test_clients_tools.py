@@ -92,7 +92,7 @@ def test_a_raw_backup_that_never_stops(lab, primary, relay, tmp_path):
 
 @pytest.mark.also("11.8")
 def test_point_in_time_recovery(lab, primary, relay):
-    """The steps of docs/recovery.md."""
+    """The steps of docs/guides/recover-data.md."""
     primary.write(5)
     backup = run([*primary.client_command("dump"), "--single-transaction", "--databases", "app"])
     start_file, start_offset = primary.binlog_position()

@@ -1,5 +1,7 @@
 """Unmodified replicas use the relay as they would a primary."""
 
+from pathlib import Path
+
 import pytest
 
 from harness import PASSWORD, REMOTE_HOST, Type, gtids_of, run, wait_until
@@ -133,6 +135,46 @@ def test_many_clients_get_the_same_live_events(lab, primary, relay):
     for client in clients:
         events = client.read_until(lambda event: event == expected[-1])
         assert [event for event in events if not event.is_artificial] == expected
+
+
+def bytes_read_by(relay):
+    return int(Path(f"/proc/{relay.pid}/io").read_text().split("rchar:")[1].split()[0])
+
+
+def test_streams_at_one_place_share_what_the_relay_reads(lab, primary):
+    """They have begun at different places, so each numbers its packets differently."""
+    def logged(events):
+        return [event.raw for event in events if not event.is_artificial and not event.is_heartbeat]
+
+    def read_commit(client, gtid):
+        return (client.read_until(lambda event: event.gtid == gtid)
+                + client.read_until(lambda event: event.type == Type.XID))
+
+    relay = lab.relay(primary, {"primary.tls.mode": "disabled", "scrub.rate": 0})
+    starts = [primary.write(3) for _ in range(12)]
+    primary.write(1)
+    relay.wait_caught_up(primary)
+    replicas = [lab.replica(relay, ssl=0), lab.server(), lab.replica(relay, ssl=1)]
+    replicas[1].sql("SET GLOBAL slave_compressed_protocol = 1")
+    replicas[1].replicate_from(relay)
+    clients = [lab.dump(relay).request_gtid(start, follow=True) for start in starts]
+    for replica in replicas:
+        replica.wait_caught_up(primary)
+
+    received = [[] for _ in clients]
+    read_before, log_before = bytes_read_by(relay), primary.binlog_position()[1]
+    for size in range(1000, 60_000, 5000):
+        before = primary.gtid_position()
+        primary.write(3, size=size)
+        last = gtids_of(lab.dump(primary).request_gtid(before))[-1]
+        for client, events in zip(clients, received):
+            events += read_commit(client, last)
+    assert bytes_read_by(relay) - read_before < 6 * (primary.binlog_position()[1] - log_before)
+    for start, events in zip(starts, received):
+        assert logged(events)[-100:] == logged(lab.dump(primary).request_gtid(start))[-100:]
+    for replica in replicas:
+        replica.assert_same_data(primary)
+        assert replica.replica_status()["Last_IO_Error"] == ""
 
 
 # Logging in

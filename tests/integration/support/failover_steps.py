@@ -1,4 +1,4 @@
-"""The steps of the recipes in docs/failover.md, for the tests and the benchmark."""
+"""The steps of docs/guides/fail-over-by-hand.md, for the tests and the benchmark."""
 
 import itertools
 import threading

@@ -1,15 +1,17 @@
-"""The statements of docs/operations.md, so that tests run what a reader would type."""
+"""The statements of docs/guides/, so that tests run what a reader would type."""
 
 import re
 
 from harness import PASSWORD, ROOT
 
-PAGE = (ROOT / "docs/operations.md").read_text()
+
+def guide(name):
+    return (ROOT / f"docs/guides/{name}.md").read_text()
 
 
 def documented_sql(heading, flavour):
-    """The statements that follow "-- MariaDB" or "-- MySQL" in that section."""
-    section = PAGE[PAGE.index(f"## {heading}\n"):]
+    """The statements that follow "-- MariaDB" or "-- MySQL" in that section of the set-up."""
+    section = guide("set-up").split(f"\n## {heading}\n")[1]
     return re.search(rf"^-- {flavour}\n(.*?)\n(\n|```)", section, re.I | re.M | re.S).group(1)
 
 

@@ -8,7 +8,7 @@ from harness import HOST, PASSWORD, SqlError, binrelay_path, wait_until
 from .failover_steps import WITNESS, insert_token, tokens_on, wait_for_witnesses
 
 PROMOTER = {"failover.user": "dba", "failover.password": PASSWORD}
-# What docs/failover.md asks for.
+# What docs/guides/fail-over.md asks for.
 DBA_GRANTS = {
     "mariadb": "RELOAD, SLAVE MONITOR, REPLICATION SLAVE ADMIN, REPLICATION MASTER ADMIN, "
                "READ_ONLY ADMIN, SUPER",

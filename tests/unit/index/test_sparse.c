@@ -1,6 +1,7 @@
 /* The index gives the answers of a plain scan, whatever the log, the span and its own fate. */
 #include "common/disk.h"
 #include "index/sparse/locate.h"
+#include "index/sparse/sparse_saved.h"
 #include "index/verify/verify.h"
 #include "tests/unit/support/indexed_log.h"
 #include "tests/unit/support/unit.h"
@@ -217,6 +218,61 @@ static void damage_index(struct world *world)
     free(path);
 }
 
+static struct lmdb *open_index_db(struct world *world)
+{
+    struct error err;
+    char *folder = temp_store_path(&world->fixture, "index");
+    struct lmdb *db = lmdb_open(folder, LMDB_CACHE, &err);
+    assert_non_null(db);
+    free(folder);
+    return db;
+}
+
+static void put_singly(struct lmdb *db, const struct binlog_file *file, struct lmdb_batch *batch)
+{
+    struct error err;
+    struct saved_search search = saved_search_in(db, file);
+    for (unsigned level = 0; level < NODE_LEVELS; level++) {
+        struct node node;
+        enum find_status status;
+        for (uint64_t at = 0;
+             (status = saved_find(&search, at, level, &node, &err)) != FIND_NONE;) {
+            assert_int_not_equal(status, FIND_FAILED);
+            at = node.span.start + (status == FIND_HERE);
+            if (status != FIND_HERE)
+                continue;
+            struct buf value = {0};
+            node_encode(&node, &value);
+            lmdb_put(batch, node_key(file, node.span.start, node.level).bytes, NODE_KEY_SIZE,
+                     value.data, value.len);
+            buf_free(&value);
+        }
+    }
+    saved_search_end(&search);
+}
+
+/* Restarts the index on its own nodes, saved as release 0.1.0 would have. */
+static void go_back_to_format_1(struct world *world)
+{
+    world_settle(world);
+    sparse_close(world->index);
+    struct lmdb *db = open_index_db(world);
+    struct lmdb_batch batch = {0};
+    uint8_t settings[9] = {1};
+    save_u64(settings + 1, world->span_size);
+    lmdb_delete_prefix(&batch, "", 0);
+    lmdb_put(&batch, "", 1, settings, sizeof settings);
+    struct store *store = world->fixture.store;
+    for (struct binlog_file *file = store_oldest_file(store); file;
+         file = store_file_after(store, file))
+        put_singly(db, file, &batch);
+    struct error err;
+    assert_true(lmdb_commit(db, &batch, &err));
+    lmdb_batch_free(&batch);
+    lmdb_close(db);
+    world_open_index(world);
+}
+
 static uint64_t any_span(struct world *world)
 {
     return (uint64_t)1 << random_below(&world->random, 14);
@@ -225,7 +281,7 @@ static uint64_t any_span(struct world *world)
 static void meet_fate(struct world *world)
 {
     struct store *store = world->fixture.store;
-    switch (random_below(&world->random, 8)) {
+    switch (random_below(&world->random, 9)) {
     case 0:
         world_shut_down(world);
         world_start_up(world);
@@ -247,6 +303,9 @@ static void meet_fate(struct world *world)
         break;
     case 5:
         world_settle(world);
+        break;
+    case 6:
+        go_back_to_format_1(world);
         break;
     default:
         world_begin_file(world);
@@ -384,6 +443,89 @@ static void inside_a_leaf_it_names_the_leafs_end(void **state UNUSED)
     assert_int_equal(jump.to, world.entries[1].start);
     assert_int_equal(jump.ask_again_at, last->end);
     assert_int_equal(jump_over_all(&world, last->end, &tests).to, world.maker.file.len);
+    world_destroy(&world);
+}
+
+static void an_index_of_format_1_goes_on_in_packs(void **state UNUSED)
+{
+    for (enum flavour flavour = 0; flavour < FLAVOUR_COUNT; flavour++) {
+        struct world world;
+        world_create(&world, 9 + flavour, flavour, 512);
+        world_write(&world, 500);
+        world_begin_file(&world);
+        world_write(&world, 500);
+        uint64_t records = sparse_status(world.index).records;
+        go_back_to_format_1(&world);
+        assert_int_equal(sparse_status(world.index).records, records);
+        for (int round = 0; round < 4; round++) {
+            world_settle(&world);
+            world_write(&world, 500);
+            if (round == 2) {
+                store_purge_oldest(world.fixture.store);
+                world_begin_file(&world);
+            }
+            world_settle(&world);
+            records = sparse_status(world.index).records;
+            world_shut_down(&world);
+            assert_int_equal(verify_stopped(&world), records);
+            world_start_up(&world);
+            check_answers(&world);
+            assert_int_equal(sparse_status(world.index).fallback_scans, 0);
+        }
+        world_destroy(&world);
+    }
+}
+
+static void add_leaf(struct saved_batch *batch, const struct binlog_file *file, struct node leaf)
+{
+    struct gtid_set *none = gtid_set_new(file->header.flavour);
+    struct node_key key = node_key(file, leaf.span.start, 0);
+    struct buf value = {0};
+    leaf.span.gtids = none;
+    leaf.last_size = EVENT_HEADER_SIZE;
+    node_encode(&leaf, &value);
+    saved_batch_add(batch, file->header.flavour, &key, reader_over(value.data, value.len));
+    buf_free(&value);
+    gtid_set_free(none);
+}
+
+/* A file grows after its end was saved if a crash has taken the file that followed it. */
+static void a_saved_partial_node_gives_way_to_the_full_one(void **state UNUSED)
+{
+    struct world world;
+    struct error err;
+    world_create(&world, 10, FLAVOUR_MARIADB, 100);
+    sparse_close(world.index);
+    const struct binlog_file *file = store_oldest_file(world.fixture.store);
+    struct lmdb *db = open_index_db(&world);
+    struct saved_settings settings = {0};
+    struct saved_batch first = {0}, second = {0}, purge = {0};
+    add_leaf(&first, file, (struct node){.span = {.start = 100, .end = 200}});
+    add_leaf(&first, file, (struct node){.span = {.start = 200, .end = 250}, .is_partial = true});
+    add_leaf(&second, file, (struct node){.span = {.start = 200, .end = 300}});
+    add_leaf(&second, file, (struct node){.span = {.start = 300, .end = 400}});
+    assert_true(saved_commit(db, &first, &settings, &err));
+    assert_true(saved_commit(db, &second, &settings, &err));
+    assert_int_equal(settings.node_count, 3);
+
+    struct saved_search search = saved_search_in(db, file);
+    for (uint64_t start = 300; start > 0; start -= 100) {
+        struct node node;
+        assert_int_equal(saved_find(&search, start, 1, &node, &err), FIND_HERE);
+        assert_int_equal(node.span.end, start + 100);
+    }
+    saved_search_end(&search);
+
+    settings.node_count += 10; /* as of other files */
+    for (int i = 0; i < 2; i++)
+        buf_put(&purge.forgotten, node_key(file, 0, 0).bytes, NODE_PREFIX_SIZE);
+    assert_true(saved_commit(db, &purge, &settings, &err));
+    assert_int_equal(settings.node_count, 10);
+    saved_batch_free(&first);
+    saved_batch_free(&second);
+    saved_batch_free(&purge);
+    lmdb_close(db);
+    world_open_index(&world);
     world_destroy(&world);
 }
 
@@ -604,6 +746,8 @@ int main(void)
         cmocka_unit_test(the_end_is_a_few_nodes_away_and_stays_so_after_a_restart),
         cmocka_unit_test(the_tree_starts_afresh_after_a_lone_event),
         cmocka_unit_test(inside_a_leaf_it_names_the_leafs_end),
+        cmocka_unit_test(an_index_of_format_1_goes_on_in_packs),
+        cmocka_unit_test(a_saved_partial_node_gives_way_to_the_full_one),
         cmocka_unit_test(a_reader_scans_only_the_leaves_that_it_needs),
         cmocka_unit_test(damage_under_a_running_index_changes_no_answer),
         cmocka_unit_test(verify_finds_a_record_of_other_bytes),

@@ -19,6 +19,7 @@ static struct {
     struct stream_host host;
     unsigned damage_reports;
     uint8_t block[COPY_BLOCK_SIZE + FRAME_SLACK];
+    struct shared_blocks shared;
 
     struct stream_request request;
     struct buf packets;
@@ -104,6 +105,7 @@ static void open_dump(struct stream_request request)
         .host = &it.host,
         .block = it.block,
         .fetched = on_fetched,
+        .shared = {.blocks = &it.shared},
         .copier = {.request = &it.request, .filter = filter, .framer = &it.framer},
     };
     cursor_start(&it.cursor, (struct start_point){.file = store_oldest_file(it.temp.store),
