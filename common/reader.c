@@ -1,6 +1,7 @@
 /* Reads the client protocol's fields of variable length from a bounded cursor. */
 #include "common/reader.h"
 
+#include "common/buf.h"
 #include "common/mem.h"
 
 #include <string.h>
@@ -44,4 +45,12 @@ const char *read_cstring(struct reader *reader)
     const uint8_t *end = reader->left ? memchr(reader->at, 0, reader->left) : NULL;
     const uint8_t *text = read_bytes(reader, (end ? (size_t)(end - reader->at) : reader->left) + 1);
     return text ? (const char *)text : "";
+}
+
+void read_lenenc_into(struct reader *reader, struct buf *to)
+{
+    size_t size;
+    const uint8_t *bytes = read_lenenc_bytes(reader, &size);
+    if (bytes)
+        buf_put(to, bytes, size);
 }

@@ -30,10 +30,14 @@ uint64_t diff_rows_differing(const struct diff_counts *counts)
            counts->rows[VERDICT_EXTRA_TARGET];
 }
 
+uint64_t diff_rows_listed(const struct diff_counts *counts)
+{
+    return diff_rows_differing(counts) + counts->rows[VERDICT_UNVERIFIED];
+}
+
 uint64_t diff_rows_compared(const struct diff_counts *counts)
 {
-    return counts->rows[VERDICT_MATCHING] + diff_rows_differing(counts) +
-           counts->rows[VERDICT_UNVERIFIED];
+    return counts->rows[VERDICT_MATCHING] + diff_rows_listed(counts);
 }
 
 char *obstacles_describe(const uint64_t rows[OBSTACLE_COUNT])
@@ -234,7 +238,7 @@ static uint64_t rows_left(const struct diff_job *job, const struct diff_table *t
 
 static double repair_percentage(const struct diff_job *job, const struct diff_counts *counts)
 {
-    uint64_t visited = 0, all = diff_rows_compared(counts) - counts->rows[VERDICT_MATCHING];
+    uint64_t visited = 0, all = diff_rows_listed(counts);
     for (size_t i = 0; i < job->table_count; i++)
         visited += job->tables[i].repair.settled_rows;
     return MIN(99.9, 100 * (double)visited / (double)MAX(all, 1));

@@ -81,6 +81,8 @@ struct diff_counts {
 };
 uint64_t diff_rows_compared(const struct diff_counts *counts);
 uint64_t diff_rows_differing(const struct diff_counts *counts);
+/* Those that differ or are unverified. */
+uint64_t diff_rows_listed(const struct diff_counts *counts);
 
 /* A table's part of the repair script, which is made once the table has been compared. */
 struct table_script {

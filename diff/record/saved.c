@@ -58,14 +58,6 @@ static char *read_optional_text(struct reader *in)
     return NULL;
 }
 
-static void read_buf(struct reader *in, struct buf *to)
-{
-    size_t size;
-    const uint8_t *bytes = read_lenenc_bytes(in, &size);
-    if (bytes)
-        buf_put(to, bytes, size);
-}
-
 static enum diff_state read_state(struct reader *in)
 {
     uint8_t state = read_u8(in);
@@ -192,7 +184,7 @@ static void read_table(struct reader *in, struct diff_table *table)
     table->estimate = read_lenenc(in);
     table->updated_at = (int64_t)read_lenenc(in);
     table->fingerprint = read_u64(in);
-    read_buf(in, &table->last_key);
+    read_lenenc_into(in, &table->last_key);
     read_numbers(in, table->counts.rows, VERDICT_COUNT);
     read_numbers(in, table->counts.samples, VERDICT_COUNT);
     read_numbers(in, table->counts.details, FIRST_DETAIL_COUNT);
@@ -203,7 +195,7 @@ static void read_table(struct reader *in, struct diff_table *table)
         table->counts.unguarded_rows = diff_rows_differing(&table->counts);
         return;
     }
-    read_buf(in, &table->borders);
+    read_lenenc_into(in, &table->borders);
     omissions_decode(&table->omissions, in);
     read_repair_part(in, table);
 }

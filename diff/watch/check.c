@@ -41,11 +41,6 @@ void check_abandon(struct watch *watch)
     *check = (struct table_check){0};
 }
 
-static uint64_t rows_listed(const struct diff_table *record)
-{
-    return diff_rows_compared(&record->counts) - record->counts.rows[VERDICT_MATCHING];
-}
-
 static void finish(void *arg)
 {
     struct watch *watch = arg;
@@ -54,7 +49,7 @@ static void finish(void *arg)
     const struct diff_table *shown = findings_of(watch, table);
     step_fn *done = check->done;
     if (check->has_overflowed && shown)
-        table->overflowed_at = rows_listed(shown);
+        table->overflowed_at = diff_rows_listed(&shown->counts);
     if (check->place) {
         pass_place_free(check->place);
         *check->place = check->reached;

@@ -68,13 +68,6 @@ static void put_sweep(struct buf *out, const struct sweep *sweep)
     buf_put_lenenc_bytes(out, sweep->place.borders.data, sweep->place.borders.len);
 }
 
-static void read_into(struct reader *in, struct buf *to)
-{
-    struct slice bytes;
-    bytes.bytes = read_lenenc_bytes(in, &bytes.size);
-    slice_copy(to, bytes);
-}
-
 static void read_sweep(struct reader *in, struct sweep *sweep)
 {
     sweep->began_at_ms = (int64_t)read_u64(in);
@@ -86,8 +79,8 @@ static void read_sweep(struct reader *in, struct sweep *sweep)
     sweep->name = read_lenenc_text(in);
     sweep->place.fingerprint = read_u64(in);
     sweep->place.rows = read_u64(in);
-    read_into(in, &sweep->place.last_key);
-    read_into(in, &sweep->place.borders);
+    read_lenenc_into(in, &sweep->place.last_key);
+    read_lenenc_into(in, &sweep->place.borders);
 }
 
 void progress_encode(const struct watch_progress *progress, struct buf *out)
