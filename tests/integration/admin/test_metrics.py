@@ -14,6 +14,7 @@ import yaml
 
 from harness import HOST, PASSWORD, ROOT, TIMEOUT, binrelay, debian_packages, run, wait_until
 from harness.certificates import Authority
+from support.web import read_to_end
 
 ALERTS = ROOT / "packaging/alerts.yml"
 
@@ -43,14 +44,6 @@ class Endpoint:
 
     def connect(self):
         return socket.create_connection((HOST, self.port), TIMEOUT)
-
-
-def read_to_end(connection):
-    received = b""
-    with contextlib.suppress(ConnectionResetError):
-        while block := connection.recv(65536):
-            received += block
-    return received
 
 
 @pytest.fixture(scope="module")

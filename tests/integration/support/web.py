@@ -1,6 +1,7 @@
 """A client of web.listen."""
 
 import base64
+import contextlib
 import http.client
 import json
 import ssl
@@ -52,3 +53,11 @@ def web_of(relay):
 def with_web(lab, settings=None):
     """Those settings, and a port for the page."""
     return {"web.listen": lab.port().address, **(settings or {})}
+
+
+def read_to_end(connection):
+    received = b""
+    with contextlib.suppress(ConnectionResetError):
+        while block := connection.recv(65536):
+            received += block
+    return received

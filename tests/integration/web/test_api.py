@@ -15,7 +15,7 @@ import pytest
 from harness import HOST, PASSWORD, ROOT, TIMEOUT, binrelay, wait_until
 from harness.certificates import Authority
 from support.diffing import Site
-from support.web import Web, basic, web_of, with_web
+from support.web import Web, basic, read_to_end, web_of, with_web
 
 OTHER_HOST = "127.0.0.2"
 
@@ -34,14 +34,6 @@ def connect(relay):
 def ask(connection, path, authorization=basic("admin")):
     connection.sendall(f"GET {path} HTTP/1.1\r\nAuthorization: {authorization}\r\n\r\n".encode())
     return connection
-
-
-def read_to_end(connection):
-    received = b""
-    with contextlib.suppress(ConnectionResetError):
-        while block := connection.recv(65536):
-            received += block
-    return received
 
 
 def documented_paths():
