@@ -134,7 +134,7 @@ def test_minimal_images_and_xa_name_their_rows(site):
     assert diff.findings() == {"t": {"extra_source": 1, "extra_target": 2}}
 
 
-def test_it_counts_neither_as_a_clean_diff_nor_as_a_purged_one(lab):
+def test_it_counts_neither_as_a_clean_diff_nor_as_a_purged_one(lab, flavour):
     site = Site(lab).use_new_database()
     since = prepare(site, "t")
     site.write("UPDATE t SET v = 'applied' WHERE id = 1")

@@ -233,7 +233,7 @@ def test_the_sweep_finds_what_no_log_tells_and_takes_its_time(own_site):
     site.wait_health(Drifted_Rows=2)
 
 
-def test_a_table_that_cannot_be_read_holds_up_no_other(lab):
+def test_a_table_that_cannot_be_read_holds_up_no_other(lab, flavour):
     site = WatchedSite(lab, {"diff.user": "admin", "diff.password": PASSWORD})
     site.fill()
     site.fill("broken")

@@ -33,7 +33,7 @@ def page(chromium, lab):
     chromium.leave()
 
 
-def test_a_healthy_site_shows_its_topology_history_and_writes(lab, page):
+def test_a_healthy_site_shows_its_topology_history_and_writes(lab, flavour, page):
     primary, archive = lab.server(), lab.own(FolderArchive())
     relay = lab.relay(primary, with_web(lab, {"cluster": "shop", **archive.settings}), start=False)
     peer = lab.relay(primary, start=False)
@@ -76,7 +76,7 @@ def test_a_healthy_site_shows_its_topology_history_and_writes(lab, page):
     page.screenshot("phone")
 
 
-def test_it_says_by_itself_when_the_primary_and_then_the_relay_is_gone(lab, page):
+def test_it_says_by_itself_when_the_primary_and_then_the_relay_is_gone(lab, flavour, page):
     primary = lab.server()
     link = lab.proxy(primary)
     relay = lab.relay(link, with_web(lab, {"web.tls": True})).wait_caught_up(primary)
@@ -109,7 +109,7 @@ def test_a_relay_that_never_reached_its_primary_has_empty_states(lab, page):
     page.screenshot("empty")
 
 
-def test_a_stopped_replica_shows_with_its_error_as_text(lab, page):
+def test_a_stopped_replica_shows_with_its_error_as_text(lab, flavour, page):
     site = Site(lab, with_web(lab)).use_new_database()
     site.write("CREATE TABLE t (name VARCHAR(50) PRIMARY KEY)")
     site.drift(f"INSERT INTO t VALUES ('{MARKUP}')")
@@ -122,7 +122,7 @@ def test_a_stopped_replica_shows_with_its_error_as_text(lab, page):
     page.screenshot("replica-stopped")
 
 
-def test_drift_shows_with_its_rows_for_an_admin_alone(lab, page):
+def test_drift_shows_with_its_rows_for_an_admin_alone(lab, flavour, page):
     site = WatchedSite(lab, with_web(lab))
     site.fill(rows=10)
     site.wait_verified()
