@@ -118,10 +118,12 @@ static bool search_from(const struct gtid_set *set, size_t count, const struct s
     return order == 0 || (!is_last && search_source(set, count, key, index));
 }
 
-static void add_slots(struct gtid_set *set)
+static void reserve_slots(struct gtid_set *set, size_t count)
 {
+    if (count <= set->capacity)
+        return;
     size_t used = set->capacity, item_size = flavour_of(set)->item_size;
-    set->sources = array_grow(set->sources, &set->capacity, used + 1, sizeof *set->sources);
+    set->sources = array_grow(set->sources, &set->capacity, count, sizeof *set->sources);
     struct gtid_slab *slab = xmalloc(sizeof *slab + (set->capacity - used) * item_size);
     slab->next = set->slabs;
     set->slabs = slab;
@@ -133,8 +135,7 @@ static void add_slots(struct gtid_set *set)
 /* The empty slot behind the last source. It joins the set when the caller counts it. */
 static struct gtid_source *spare_source(struct gtid_set *set, const struct source_key *key)
 {
-    if (set->count == set->capacity)
-        add_slots(set);
+    reserve_slots(set, set->count + 1);
     struct gtid_source *source = &set->sources[set->count];
     source->key = *key;
     source->count = 0;
@@ -164,6 +165,7 @@ struct gtid_set *gtid_set_new(enum flavour flavour)
 struct gtid_set *gtid_set_copy(const struct gtid_set *set)
 {
     struct gtid_set *copy = gtid_set_new(set->flavour);
+    reserve_slots(copy, set->count);
     for (size_t i = 0; i < set->count; i++)
         append_copy(copy, &set->sources[i]);
     return copy;
@@ -338,6 +340,7 @@ bool gtid_set_decode(struct gtid_set *set, struct reader *in, struct error *err)
 {
     gtid_set_clear(set);
     uint64_t count = read_varint(in);
+    reserve_slots(set, MIN(count, in->left));
     while (!in->failed && set->count < count) {
         struct gtid_source *source = spare_source(set, &(struct source_key){0});
         if (!flavour_of(set)->decode(source, in) || source->count == 0 ||

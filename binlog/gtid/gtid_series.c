@@ -68,8 +68,8 @@ static void move_heads(struct gtid_series *series, const struct gtid_set *set)
     for (size_t i = 0, at = 0; i < set->count; i++, at++) {
         const struct gtid_source *source = &set->sources[i];
         if (!search_head(series, &source->key, &at)) {
-            series->heads = array_grow(series->heads, &series->capacity, series->count + 1,
-                                       sizeof *series->heads);
+            series->heads = array_grow(series->heads, &series->capacity,
+                                       series->count + set->count - i, sizeof *series->heads);
             struct source_head *place = &series->heads[at];
             memmove(place + 1, place, (series->count++ - at) * sizeof *place);
         }
