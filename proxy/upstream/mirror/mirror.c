@@ -245,14 +245,17 @@ static void on_piece(void *arg, const struct piece *piece)
  * A MariaDB first kills any dump that has the server id of a new one. If that is a semi-sync dump
  * on a half-open link, 10.11 and 11.8 can then hang, and take neither commits nor logins. So each
  * semi-sync request has an id of its own, far above those in use; the relay still registers under
- * its own. MySQL does not hang, and would count a second id as a second witness.
+ * its own. The id is random, since two relays that follow a promotion ask at the same moment.
+ * MySQL does not hang, and would count a second id as a second witness.
  */
 static uint32_t dump_server_id(const struct mirror *mirror)
 {
     if (mirror->mode != MIRROR_SEMI_SYNC ||
         peer_facts(mirror->peer)->origin.flavour != FLAVOUR_MARIADB)
         return mirror->context->config->server_id;
-    return (uint32_t)steady_us() | ONE_TIME_ID_BITS;
+    uint32_t id;
+    evutil_secure_rng_get_bytes(&id, sizeof id);
+    return id | ONE_TIME_ID_BITS;
 }
 
 static void on_dump_ended(void *arg, const struct error *failure)
