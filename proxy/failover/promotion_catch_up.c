@@ -3,9 +3,10 @@
 
 #include "common/clock.h"
 
-/* The old primary is made read-only once the candidate lags by less, or has had so many tries. */
+/* The old primary is made read-only once the candidate lags by less. */
 #define CLOSE_ENOUGH_MS 100
-#define APPROACHES_MAX 5
+/* After so many tries it gets more only if it has gained on the primary since the first. */
+#define APPROACHES_GRANTED 5
 /* How long replication may take to connect before it is started once more, from this relay. */
 #define CONNECT_GRACE_MS 2000
 #define RESTARTS_MAX 2
@@ -97,11 +98,16 @@ static void catch_up(struct promotion *promotion, struct gtid_set *goal, round_f
 static void on_approached(struct round *round)
 {
     struct promotion *promotion = promotion_of(round);
-    if (steady_ms() - promotion->approached_ms < CLOSE_ENOUGH_MS || round->is_dry_run ||
-        ++promotion->approaches == APPROACHES_MAX)
-        round_next(round);
-    else
+    uint64_t lag_ms = steady_ms() - promotion->approached_ms;
+    if (!promotion->approaches++)
+        promotion->first_lag_ms = lag_ms;
+    bool has_hope =
+        promotion->approaches < APPROACHES_GRANTED ||
+        (lag_ms < promotion->first_lag_ms && round_step_ms(round) < round->timeout_ms / 2);
+    if (lag_ms >= CLOSE_ENOUGH_MS && has_hope && !round->is_dry_run)
         round_poll(round, approach_old_primary);
+    else
+        round_next(round);
 }
 
 void approach_old_primary(struct round *round)

@@ -31,7 +31,7 @@ struct promotion {
     struct gtid_set *goal;
     round_fn *after_catch_up;
     unsigned restarts, approaches;
-    uint64_t restarted_ms, approached_ms;
+    uint64_t restarted_ms, approached_ms, first_lag_ms;
 
     /* promotion_rejoin.c */
     struct displaced_servers to_rejoin;
