@@ -39,7 +39,8 @@ bool found_enough(const struct search *search)
     return search->cell_count >= BATCH_CELLS || search->batch_bytes >= BATCH_BYTES;
 }
 
-void count_add(uint64_t *count, uint64_t more)
+/* A count stays FOUND_UNKNOWN once a part of it is. */
+static void count_add(uint64_t *count, uint64_t more)
 {
     *count = *count == FOUND_UNKNOWN || more == FOUND_UNKNOWN ? FOUND_UNKNOWN : *count + more;
 }

@@ -77,8 +77,6 @@ void found_buffer(struct search *search, struct buf *text);
 #define FOUND_UNKNOWN UINT64_MAX
 void found_number(struct search *search, uint64_t number);
 bool found_enough(const struct search *search);
-/* Adds to a count, which stays FOUND_UNKNOWN once a part of it is. */
-void count_add(uint64_t *count, uint64_t more);
 /* Adds the rows of the reader's event to `counts`, by their change. */
 MUST_CHECK enum visit_result count_rows(struct search *search, struct change_reader *reader,
                                         uint64_t counts[ROW_ACTION_COUNT], struct error *err);

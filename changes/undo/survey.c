@@ -4,7 +4,7 @@
 
 #include "common/mem.h"
 
-struct undone_table *undo_table_named(const struct undo *undo, const char *full_name)
+static struct undone_table *find_table(const struct undo *undo, const char *full_name)
 {
     for (size_t i = 0; i < undo->table_count; i++) {
         if (strcmp(undo->tables[i]->full_name, full_name) == 0)
@@ -16,14 +16,14 @@ struct undone_table *undo_table_named(const struct undo *undo, const char *full_
 /* The note of a table that is none of them points to itself. */
 struct undone_table *undo_table_of(const struct undo *undo, struct mapped_table *mapped)
 {
-    if (!mapped->note && !(mapped->note = undo_table_named(undo, mapped->full_name)))
+    if (!mapped->note && !(mapped->note = find_table(undo, mapped->full_name)))
         mapped->note = mapped;
     return mapped->note == mapped ? NULL : mapped->note;
 }
 
 static void add_table(struct undo *undo, struct mapped_table *mapped)
 {
-    if (mapped->note || (mapped->note = undo_table_named(undo, mapped->full_name)))
+    if (mapped->note || (mapped->note = find_table(undo, mapped->full_name)))
         return;
     struct undone_table table = {xstrdup(mapped->full_name),
                                  .described = naming_add(&undo->naming, mapped->logged)};

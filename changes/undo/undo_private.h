@@ -119,7 +119,6 @@ MUST_CHECK bool undo_survey(struct undo *undo, struct error *err);
 /* Reads the DDL that a newer catalogue has added. */
 MUST_CHECK bool undo_survey_on(struct undo *undo, struct error *err);
 /* NULL if the chosen transactions have not changed it. */
-struct undone_table *undo_table_named(const struct undo *undo, const char *full_name);
 struct undone_table *undo_table_of(const struct undo *undo, struct mapped_table *mapped);
 
 MUST_CHECK bool undo_describe(struct undo *undo, struct error *err);

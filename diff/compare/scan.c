@@ -163,8 +163,9 @@ static void count_pair(struct table_scan *scan, const struct slice rows[SIDE_COU
 static void on_portion(void *arg, const struct join_portion *portion);
 static void on_part_saved(void *arg, const struct error *failure);
 
-static void count_next_part(struct table_scan *scan)
+static void count_next_part(void *arg)
 {
+    struct table_scan *scan = arg;
     struct table_comparison *comparison = scan->comparison;
     if (!scan->pairs.left && !scan->is_last_portion) {
         spill_next(scan->spill, on_portion, scan);
@@ -205,17 +206,12 @@ static void on_portion(void *arg, const struct join_portion *portion)
     count_next_part(scan);
 }
 
-static void start_counting(void *arg)
-{
-    count_next_part(arg);
-}
-
 /* After the scans. */
 
 static void confirm_definition(struct table_scan *scan)
 {
     struct table_comparison *comparison = scan->comparison;
-    inspection_confirm(&comparison->inspection, comparison->shape, start_counting, scan);
+    inspection_confirm(&comparison->inspection, comparison->shape, count_next_part, scan);
 }
 
 static void on_window(void *arg, struct window window, const struct error *failure)

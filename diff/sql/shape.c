@@ -354,9 +354,8 @@ static void add_columns(const struct shape_builder *builder, struct unique_index
         add_column(builder, key.parts[i].column, &key.parts[i]);
     for (size_t i = 0; i < builder->source->column_count; i++) {
         const char *name = builder->source->columns[i].name;
-        if (is_ignored(builder, name))
-            shape->ignores_columns = true;
-        else if (!index_has(key, name) && !is_period(&builder->source->columns[i]))
+        if (!is_ignored(builder, name) && !index_has(key, name) &&
+            !is_period(&builder->source->columns[i]))
             add_column(builder, name, NULL);
     }
     choose_selected(shape);
@@ -452,7 +451,6 @@ struct shape *shape_new(const struct diff_table *table, const struct definition 
         .kept_on_update = list_stamped_columns(builder.target),
         .is_multiset = key[SIDE_SOURCE].count == 0 && !builder.source->is_sequence,
         .is_sequence = builder.source->is_sequence,
-        .is_versioned = builder.source->is_versioned || builder.target->is_versioned,
         .has_snapshots = builder.source->has_snapshots && builder.target->has_snapshots,
         .has_parents = builder.source->has_parents || builder.target->has_parents,
     };

@@ -54,9 +54,8 @@ struct shape {
     size_t compared_count; /* of a multiset, the made-up two */
     size_t column_count;
     char *kept_on_update; /* ", `c` = `c`" for each column that an UPDATE would stamp */
-    bool is_multiset, has_snapshots, has_parents, ignores_columns;
+    bool is_multiset, has_snapshots, has_parents;
     bool is_sequence;    /* it has one row, and a key of no columns */
-    bool is_versioned;   /* its period columns are not among `columns` */
     bool finds_by_bytes; /* keys are looked up by their bytes, which trusts no index or collation */
     uint64_t fingerprint; /* changes with anything that gives rows or keys another meaning */
 };
