@@ -39,6 +39,13 @@ void described_table_free(struct described_table *table)
     free(table);
 }
 
+int described_table_compare(const void *a, const void *b)
+{
+    const struct described_table *one = a, *other = b;
+    int order = strcmp(one->name, other->name);
+    return order ? order : strcmp(one->database, other->database);
+}
+
 static const char *text_at(const struct sql_result *result, size_t row, unsigned column)
 {
     const char *value = sql_value(result, row, column);

@@ -28,6 +28,8 @@ struct described_table {
     bool sees_triggers;
 };
 void described_table_free(struct described_table *table);
+/* Orders two of them by their names, for tsearch. */
+int described_table_compare(const void *a, const void *b);
 
 /* For a caller with its own connection: these first questions, in turn, give the definition. */
 #define DEFINITION_QUESTIONS 3

@@ -20,13 +20,6 @@ static int compare_hashes(const void *a, const void *b)
     return (one > other) - (one < other);
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    const struct described_table *one = a, *other = b;
-    int order = strcmp(one->name, other->name);
-    return order ? order : strcmp(one->database, other->database);
-}
-
 static void free_described(void *table)
 {
     described_table_free(table);
@@ -41,7 +34,7 @@ void naming_free(struct naming *naming)
 struct described_table *naming_find(const struct naming *naming, const struct row_table *table)
 {
     struct described_table wanted = {.database = table->database, .name = table->name};
-    struct described_table **found = tfind(&wanted, &naming->described, compare_names);
+    struct described_table **found = tfind(&wanted, &naming->described, described_table_compare);
     return found ? *found : NULL;
 }
 
@@ -52,7 +45,7 @@ struct described_table *naming_add(struct naming *naming, const struct row_table
     if (++naming->described_count > DESCRIBED_MAX)
         added->failure = xasprintf("the primary is asked about %d tables at most", DESCRIBED_MAX);
     return *(struct described_table **)must_exist(
-        tsearch(added, &naming->described, compare_names));
+        tsearch(added, &naming->described, described_table_compare));
 }
 
 /* DDL */

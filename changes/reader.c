@@ -188,6 +188,14 @@ enum log_status change_reader_next(struct change_reader *reader, struct error *e
     return LOG_OK;
 }
 
+/* A server logs the id in one form, at the statement's end: X'..',X'..',n. */
+struct reader change_reader_xid(const struct change_reader *reader)
+{
+    struct reader text = reader->query.text;
+    const uint8_t *quote = memchr(text.at, '\'', text.left);
+    return quote ? reader_over(quote, text.left - (size_t)(quote - text.at)) : text;
+}
+
 void change_reader_seek(struct change_reader *reader, const struct binlog_handle *handle,
                         uint64_t from, uint64_t to)
 {

@@ -73,6 +73,9 @@ void change_reader_seek(struct change_reader *reader, const struct binlog_handle
                         uint64_t from, uint64_t to);
 MUST_CHECK enum log_status change_reader_next(struct change_reader *reader, struct error *err);
 
+/* The part of an XA statement that is the same in each statement of one XA transaction. */
+struct reader change_reader_xid(const struct change_reader *reader);
+
 static inline struct gtid_text change_reader_gtid(const struct change_reader *reader)
 {
     return gtid_format(reader->flavour, &reader->txn.gtid);

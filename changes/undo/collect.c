@@ -236,9 +236,8 @@ static void note_later_statement(void *arg, const struct named_table *named)
         bool is_named =
             strcasecmp(described->database, named->database) == 0 &&
             (strcasecmp(described->name, named->name) == 0 || strcmp(named->name, "*") == 0);
-        bool has_rows_before = table->has_action[ROW_INSERT] || table->has_action[ROW_UPDATE] ||
-                               table->has_action[ROW_DELETE];
-        if (is_named && has_rows_before && named->may_change_rows && !table->has_later_statement) {
+        if (is_named && undone_table_has_rows(table) && named->may_change_rows &&
+            !table->has_later_statement) {
             table->has_later_statement = true;
             table->later_statement = undo->reader.txn.gtid;
         }

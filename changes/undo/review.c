@@ -91,8 +91,7 @@ static void review_triggers(struct undo *undo, const struct undone_table *table)
 
 static void review_table(struct undo *undo, const struct undone_table *table)
 {
-    if (!table->has_action[ROW_INSERT] && !table->has_action[ROW_UPDATE] &&
-        !table->has_action[ROW_DELETE])
+    if (!undone_table_has_rows(table))
         return;
     review_later_changes(undo, table);
     if (table->described->failure)

@@ -32,19 +32,17 @@ static void add_table(struct undo *undo, struct mapped_table *mapped)
     mapped->note = undo->tables[undo->table_count++] = xmemdup(&table, sizeof table);
 }
 
-/* XA. A server writes an XA id in one way, as the third word of each statement. */
+/* XA */
 
-static char *xid_of(const struct logged_query *query)
+static char *xid_of(const struct change_reader *reader)
 {
-    char *text = xstrndup((const char *)query->text.at, query->text.left);
-    const char *start = strchrnul(text, '\'');
-    memmove(text, start, strlen(start) + 1);
-    return text;
+    struct reader xid = change_reader_xid(reader);
+    return xstrndup((const char *)xid.at, xid.left);
 }
 
 static void note_xa_outcome(struct undo *undo, const struct change_reader *reader)
 {
-    char *xid = xid_of(&reader->query);
+    char *xid = xid_of(reader);
     for (size_t i = undo->prepared_count; i-- > 0;) {
         struct prepared_txn *prepared = &undo->prepared[i];
         if (prepared->outcome != XA_PENDING || strcmp(prepared->xid, xid) != 0)
@@ -68,7 +66,7 @@ static void note_chosen(struct undo *undo, struct surveyor *surveyor)
         add_table(undo, reader->table);
     } else if (reader->item == ITEM_QUERY && reader->query_kind == QUERY_XA_END) {
         free(surveyor->xid);
-        surveyor->xid = xid_of(&reader->query);
+        surveyor->xid = xid_of(reader);
     } else if (reader->item == ITEM_XA_PREPARE) {
         undo->prepared = array_grow(undo->prepared, &undo->prepared_capacity,
                                     undo->prepared_count + 1, sizeof *undo->prepared);

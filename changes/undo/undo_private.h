@@ -27,6 +27,13 @@ struct undone_table {
     uint64_t later_rows; /* of those to undo, how many were changed again */
 };
 
+/* Whether any of its rows has been spooled. */
+static inline bool undone_table_has_rows(const struct undone_table *table)
+{
+    return table->has_action[ROW_INSERT] || table->has_action[ROW_UPDATE] ||
+           table->has_action[ROW_DELETE];
+}
+
 /* How the rows of some events are laid out. */
 struct row_shape {
     struct undone_table *undone;

@@ -13,10 +13,8 @@
 
 static int compare_names(const void *a, const void *b)
 {
-    const struct described_table *one = ((const struct changed_table *)a)->described;
-    const struct described_table *other = ((const struct changed_table *)b)->described;
-    int order = strcmp(one->name, other->name);
-    return order ? order : strcmp(one->database, other->database);
+    const struct changed_table *one = a, *other = b;
+    return described_table_compare(one->described, other->described);
 }
 
 struct changed_table *changed_set_find(const struct changed_set *set, const char *database,

@@ -183,12 +183,10 @@ static enum visit_result visit_rows(struct harvest *harvest, struct change_reade
 
 /* XA. */
 
-/* A server logs the id in one form: X'..',X'..',n. */
-static uint64_t hash_xid(struct reader statement)
+static uint64_t hash_xid(const struct change_reader *reader)
 {
-    const uint8_t *start = memchr(statement.at, '\'', statement.left);
-    size_t skipped = start ? (size_t)(start - statement.at) : 0;
-    return slice_hash((struct slice){statement.at + skipped, statement.left - skipped});
+    struct reader xid = change_reader_xid(reader);
+    return slice_hash((struct slice){xid.at, xid.left});
 }
 
 static void note_prepared(struct harvest *harvest, struct log_position start)
@@ -208,7 +206,7 @@ static bool is_new(const struct harvest *harvest, struct log_position position)
 
 static void note_xa_outcome(struct harvest *harvest, const struct change_reader *reader)
 {
-    uint64_t xid_hash = hash_xid(reader->query.text);
+    uint64_t xid_hash = hash_xid(reader);
     for (size_t i = 0; i < harvest->prepared_count; i++) {
         if (harvest->prepared[i].xid_hash == xid_hash) {
             harvest->prepared[i] = harvest->prepared[--harvest->prepared_count];
@@ -276,7 +274,7 @@ static enum visit_result visit_query(struct harvest *harvest, const struct chang
     struct statement_visit visit = {.harvest = harvest};
     switch (reader->query_kind) {
     case QUERY_XA_END:
-        harvest->ended_xid_hash = hash_xid(reader->query.text);
+        harvest->ended_xid_hash = hash_xid(reader);
         break;
     case QUERY_XA_COMMIT:
     case QUERY_XA_ROLLBACK:

@@ -217,9 +217,7 @@ static void confirm_definition(struct table_scan *scan)
 static void on_window(void *arg, struct window window, const struct error *failure)
 {
     struct table_scan *scan = arg;
-    scan->is_at_one_point &= !failure;
-    for (size_t i = 0; i < window.count; i++)
-        scan->is_at_one_point &= !window.txns[i].effect.touches;
+    scan->is_at_one_point &= !failure && !window_touches(&window);
     free(window.txns);
     confirm_definition(scan);
 }

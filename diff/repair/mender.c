@@ -52,7 +52,7 @@ bool mender_is_due(const struct diff_table *table)
 
 void mender_give_up(struct diff_table *table, enum obstacle obstacle)
 {
-    uint64_t rows = diff_rows_compared(&table->counts) - table->counts.rows[VERDICT_MATCHING];
+    uint64_t rows = diff_rows_listed(&table->counts);
     table->repair.left[obstacle] += MAX(rows - MIN(rows, table->repair.settled_rows), 1);
     table->repair.is_finished = true;
 }

@@ -35,8 +35,8 @@ static void put_shown(struct buf *out, const struct shape_column *column, struct
         buf_put(out, start, shown);
     } else if (value.size) {
         buf_put_text(out, "0x");
-        for (; shown < MIN(value.size, SHOWN_MAX / 2); shown++)
-            buf_printf(out, "%02X", value.bytes[shown]);
+        shown = MIN(value.size, SHOWN_MAX / 2);
+        buf_put_hex(out, value.bytes, shown);
     }
     if (shown < value.size)
         buf_printf(out, "... (%zu bytes)", value.size);
