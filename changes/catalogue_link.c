@@ -159,12 +159,12 @@ static void take_position(struct catalogue_link *link, const struct sql_result *
 
 /* The questions */
 
-static void put_is_table(struct buf *sql, const char *prefix, const char *schema_column,
-                         const char *database, const char *table)
+void catalogue_put_where(struct buf *sql, struct name_columns columns, const char *database,
+                         const char *table)
 {
-    buf_printf(sql, " WHERE %s%s = ", prefix, schema_column);
+    buf_printf(sql, " WHERE %s = ", columns.schema);
     sql_put_string(sql, database);
-    buf_printf(sql, " AND %s%s = ", prefix, *schema_column == 'T' ? "TABLE_NAME" : "TABLE");
+    buf_printf(sql, " AND %s = ", columns.table);
     sql_put_string(sql, table);
 }
 
@@ -181,14 +181,14 @@ void catalogue_put_sees_triggers(struct buf *sql, const char *database, const ch
     sql_put_hex(sql, database, strlen(database));
     buf_put_text(sql, " LIKE CAST(TABLE_SCHEMA AS BINARY)) OR EXISTS "
                       "(SELECT 1 FROM information_schema.TABLE_PRIVILEGES");
-    put_is_table(sql, "", "TABLE_SCHEMA", database, table);
+    catalogue_put_where(sql, BY_TABLE_NAME, database, table);
     buf_put_text(sql, " AND " OWN_TRIGGER_GRANT "))");
 }
 
 static const struct catalogue_step {
     void (*take)(struct described_table *table, const struct sql_result *result);
     const char *select;
-    const char *prefix, *schema_column; /* of the condition that names the table, or NULL */
+    struct name_columns columns;
     const char *ending;
     bool is_effect;
 } steps[] = {
@@ -196,23 +196,33 @@ static const struct catalogue_step {
      "COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, CHARACTER_SET_NAME, CHARACTER_OCTET_LENGTH, "
      "NUMERIC_PRECISION, COALESCE(NUMERIC_SCALE, DATETIME_PRECISION), EXTRA, GENERATION_EXPRESSION "
      "FROM information_schema.COLUMNS",
-     "", "TABLE_SCHEMA", " ORDER BY ORDINAL_POSITION", false},
+     {"TABLE_SCHEMA", "TABLE_NAME"},
+     " ORDER BY ORDINAL_POSITION",
+     false},
     {take_indexes,
-     "INDEX_NAME, COLUMN_NAME, NULLABLE, INDEX_TYPE FROM information_schema.STATISTICS", "",
-     "TABLE_SCHEMA",
-     " AND NON_UNIQUE = 0 ORDER BY INDEX_NAME <> 'PRIMARY', INDEX_NAME, SEQ_IN_INDEX", false},
+     "INDEX_NAME, COLUMN_NAME, NULLABLE, INDEX_TYPE FROM information_schema.STATISTICS",
+     {"TABLE_SCHEMA", "TABLE_NAME"},
+     " AND NON_UNIQUE = 0 ORDER BY INDEX_NAME <> 'PRIMARY', INDEX_NAME, SEQ_IN_INDEX",
+     false},
     {take_kind,
      "TABLE_TYPE, ENGINE, (SELECT TRANSACTIONS FROM information_schema.ENGINES e WHERE e.ENGINE = "
      "t.ENGINE) FROM information_schema.TABLES t",
-     "", "TABLE_SCHEMA", "", false},
+     {"TABLE_SCHEMA", "TABLE_NAME"},
+     "",
+     false},
     {take_references,
      "k.TABLE_SCHEMA, k.TABLE_NAME, k.REFERENCED_COLUMN_NAME, UPDATE_RULE, DELETE_RULE "
      "FROM information_schema.KEY_COLUMN_USAGE k LEFT JOIN "
      "information_schema.REFERENTIAL_CONSTRAINTS r ON r.CONSTRAINT_SCHEMA = k.CONSTRAINT_SCHEMA "
      "AND r.TABLE_NAME = k.TABLE_NAME AND r.CONSTRAINT_NAME = k.CONSTRAINT_NAME",
-     "k.REFERENCED_", "TABLE_SCHEMA", " ORDER BY 1, 2", true},
-    {take_triggers, "GROUP_CONCAT(DISTINCT EVENT_MANIPULATION) FROM information_schema.TRIGGERS",
-     "EVENT_OBJECT_", "SCHEMA", "", true},
+     {"k.REFERENCED_TABLE_SCHEMA", "k.REFERENCED_TABLE_NAME"},
+     " ORDER BY 1, 2",
+     true},
+    {take_triggers,
+     "GROUP_CONCAT(DISTINCT EVENT_MANIPULATION) FROM information_schema.TRIGGERS",
+     {"EVENT_OBJECT_SCHEMA", "EVENT_OBJECT_TABLE"},
+     "",
+     true},
     {take_privilege, "", .is_effect = true},
     {NULL, .select = ""}, /* for take_position */
 };
@@ -228,7 +238,7 @@ char *catalogue_question(const struct described_table *table, size_t number)
     } else if (step->take == take_privilege) {
         catalogue_put_sees_triggers(&sql, table->database, table->name);
     } else {
-        put_is_table(&sql, step->prefix, step->schema_column, table->database, table->name);
+        catalogue_put_where(&sql, step->columns, table->database, table->name);
         buf_put_text(&sql, step->ending);
     }
     return buf_take_text(&sql);

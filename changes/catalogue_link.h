@@ -54,5 +54,14 @@ void catalogue_link_describe(struct catalogue_link *link, struct described_table
  */
 bool catalogue_link_is_within(const struct catalogue_link *link, const struct gtid_set *executed);
 
+/* The two columns in which a view of information_schema names a table. */
+struct name_columns {
+    const char *schema, *table;
+};
+#define BY_TABLE_NAME ((struct name_columns){"TABLE_SCHEMA", "TABLE_NAME"})
+
+/* " WHERE ...", which selects that table's rows of such a view. */
+void catalogue_put_where(struct buf *sql, struct name_columns columns, const char *database,
+                         const char *table);
 /* An SQL condition: the account may see the table's triggers. */
 void catalogue_put_sees_triggers(struct buf *sql, const char *database, const char *table);

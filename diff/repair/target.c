@@ -7,12 +7,10 @@
 /* Expressions on the catalogue. */
 
 static void put_catalogue_query(struct buf *sql, const struct diff_table *table, const char *select,
-                                const char *schema_column, const char *table_column)
+                                struct name_columns columns)
 {
-    buf_printf(sql, "(SELECT %s WHERE %s = ", select, schema_column);
-    sql_put_string(sql, table->database);
-    buf_printf(sql, " AND %s = ", table_column);
-    sql_put_string(sql, table->name);
+    buf_printf(sql, "(SELECT %s", select);
+    catalogue_put_where(sql, columns, table->database, table->name);
 }
 
 /* MySQL shows its generated key, my_row_id, only to some sessions. */
@@ -22,10 +20,10 @@ void put_definition_sum(struct buf *sql, const struct diff_table *table)
                         "SUM(CRC32(CONCAT_WS(' ', CRC32(COLUMN_NAME), CRC32(COLUMN_TYPE), "
                         "CRC32(COLLATION_NAME), CRC32(IS_NULLABLE)))) "
                         "FROM information_schema.COLUMNS",
-                        "TABLE_SCHEMA", "TABLE_NAME");
+                        BY_TABLE_NAME);
     buf_put_text(sql, " AND COLUMN_NAME <> 'my_row_id') + ");
     put_catalogue_query(sql, table, "SUM(CRC32(ENGINE)) FROM information_schema.TABLES",
-                        "TABLE_SCHEMA", "TABLE_NAME");
+                        BY_TABLE_NAME);
     buf_put_text(sql, ")");
 }
 
@@ -35,7 +33,7 @@ void put_triggers(struct buf *sql, const struct diff_table *table)
                         "BIT_OR((EVENT_MANIPULATION LIKE '%INSERT%') + 2 * (EVENT_MANIPULATION "
                         "LIKE '%UPDATE%') + 4 * (EVENT_MANIPULATION LIKE '%DELETE%')) "
                         "FROM information_schema.TRIGGERS",
-                        "EVENT_OBJECT_SCHEMA", "EVENT_OBJECT_TABLE");
+                        (struct name_columns){"EVENT_OBJECT_SCHEMA", "EVENT_OBJECT_TABLE"});
     buf_put_text(sql, ")");
 }
 
@@ -43,7 +41,7 @@ void put_has_cascade(struct buf *sql, const struct diff_table *table)
 {
     buf_put_text(sql, "EXISTS ");
     put_catalogue_query(sql, table, "1 FROM information_schema.REFERENTIAL_CONSTRAINTS",
-                        "CONSTRAINT_SCHEMA", "TABLE_NAME");
+                        (struct name_columns){"CONSTRAINT_SCHEMA", "TABLE_NAME"});
     buf_put_text(sql, " AND NOT (DELETE_RULE IN ('RESTRICT', 'NO ACTION') AND "
                       "UPDATE_RULE IN ('RESTRICT', 'NO ACTION')))");
 }
@@ -58,7 +56,7 @@ static void put_generated_sum(struct buf *sql, const struct diff_table *table)
     put_catalogue_query(sql, table,
                         "SUM(CRC32(CONCAT(CRC32(COLUMN_NAME), CRC32(GENERATION_EXPRESSION)))) "
                         "FROM information_schema.COLUMNS",
-                        "TABLE_SCHEMA", "TABLE_NAME");
+                        BY_TABLE_NAME);
     buf_put_text(sql, " AND GENERATION_EXPRESSION NOT IN ('', 'ROW START', 'ROW END'))");
 }
 

@@ -1,6 +1,7 @@
 /* Reads one table's columns, unique indexes and engine from a server's catalogue. */
 #include "diff/servers/definition.h"
 
+#include "changes/catalogue_link.h"
 #include "common/mem.h"
 
 #include <mysqld_error.h>
@@ -45,10 +46,8 @@ static void ask_catalogue(struct describer *describer, const char *select, const
                           answer_fn *done)
 {
     struct buf sql = {0};
-    buf_printf(&sql, "SELECT %s WHERE TABLE_SCHEMA = ", select);
-    sql_put_string(&sql, describer->table->database);
-    buf_put_text(&sql, " AND TABLE_NAME = ");
-    sql_put_string(&sql, describer->table->name);
+    buf_printf(&sql, "SELECT %s", select);
+    catalogue_put_where(&sql, BY_TABLE_NAME, describer->table->database, describer->table->name);
     buf_put_text(&sql, ending);
     server_fetch(describer->server, buf_take_text(&sql), done, describer);
 }
