@@ -147,7 +147,7 @@ static void put_key_text(struct buf *sql, const struct shape *shape)
     buf_put_text(sql, "CONCAT_WS(_binary','");
     for (size_t i = 0; i < shape->key_count; i++) {
         buf_put_text(sql, ", CAST(");
-        shape_put_as_sent(sql, &shape->columns[i]);
+        shape_column_put_as_sent(sql, &shape->columns[i]);
         buf_put_text(sql, " AS BINARY)");
     }
     buf_put_text(sql, ")");

@@ -7,41 +7,7 @@
 #pragma once
 
 #include "diff/servers/chunk.h"
-#include "diff/servers/definition.h"
-
-enum column_kind {
-    COLUMN_NUMBER,
-    COLUMN_REAL,
-    COLUMN_LABEL,  /* ENUM and SET, read as "number:label" */
-    COLUMN_QUOTED, /* times and addresses, which are written as ASCII in quotes */
-    COLUMN_TEXT,
-    COLUMN_BYTES,
-};
-
-/* A value of a column that `is_large` starts with one of these. */
-#define LARGE_WHOLE '='
-#define LARGE_DIGEST '#'
-/* MySQL JSON is followed by its `json_types`, which end so unless they are empty. */
-#define JSON_TYPES_END "*/"
-
-struct shape_column {
-    char *name;
-    enum column_kind kind;
-    char *charset;  /* of text as it is read */
-    char *exact;    /* SQL for the whole value */
-    char *selected; /* SQL for what is read of it */
-    char *ordered;  /* SQL by which a key's column is sorted and found */
-    /* MySQL JSON only, else NULL: SQL for the types that the text hides, which is '' for none. */
-    char *json_types;
-    unsigned labels; /* of an ENUM that is small enough to list, at most; or 0 */
-    bool is_large, is_nullable, is_generated, is_unique, is_in_time_zone;
-    bool is_integer, is_descending;
-    bool is_wide_set;    /* a SET whose last member is the sign bit to MariaDB */
-    bool is_unbounded;   /* of a large type, even if it is in the key and so is read whole */
-    bool sorts_as_bytes; /* the sides' collations differ, so neither is used */
-    /* FLOAT(m, d) or DOUBLE(m, d), which a server rounds or clamps when it compares the column */
-    bool has_fixed_scale;
-};
+#include "diff/sql/column.h"
 
 /* The places of a multiset's two made-up columns, and of its first real one. */
 enum { MULTISET_DIGEST, MULTISET_COUNT, MULTISET_COLUMNS };
@@ -89,10 +55,7 @@ static inline uint64_t row_copies(const struct shape *shape, struct slice row)
     return shape->is_multiset ? row_number_at(row, MULTISET_COUNT) : row.bytes != NULL;
 }
 
-/* SQL for the bytes in which a server sends the column, unless it is NULL. */
-void shape_put_as_sent(struct buf *sql, const struct shape_column *column);
 /* SQL for a text that differs between any two rows, but for a collision of the hash on strings. */
-enum row_hash { ROW_HASH_CRC32, ROW_HASH_SHA256 };
 void shape_put_row_text(struct buf *sql, const struct shape *shape, enum row_hash hash);
 /* SQL for the first bytes of that text's SHA-256. */
 #define ROW_DIGEST_SIZE 16
