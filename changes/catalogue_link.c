@@ -1,4 +1,4 @@
-/* A table takes one query after the other, from a list. */
+/* Describes a table by sending a fixed list of queries to information_schema, one at a time. */
 #include "changes/catalogue_link.h"
 
 #include "common/clock.h"

@@ -1,6 +1,6 @@
 /*
- * Reads a stored binlog as transactions, statements and the rows of tables. The search and undo
- * share it. It blocks, and takes one event at a time, so that a caller can stop anywhere.
+ * Reads a stored binlog as transactions, statements and the rows of tables. It blocks, and takes
+ * one event at a time, so that a caller can stop anywhere.
  */
 #pragma once
 
@@ -14,7 +14,7 @@ struct mapped_table {
     struct row_table *logged;
     bool is_wanted; /* by the filter */
 
-    /* naming.c fills these in. */
+    /* For the caller that names its columns, as naming.c does. The reader frees them. */
     bool was_named;
     struct row_table *defined;         /* or NULL */
     struct log_position defined_after; /* the last DDL on it */

@@ -1,5 +1,4 @@
-/* Runs one job: connects, compares or repairs its tables in turn, and starts again after a passing
- * fault. */
+/* Runs one job: connects, compares or repairs its tables in turn, and retries after faults. */
 #pragma once
 
 #include "diff/record/record.h"

@@ -5,8 +5,7 @@
 
 #include <inttypes.h>
 
-/* The loop filters and sends a batch in one turn, which this keeps near a tenth of a millisecond.
- */
+/* The loop filters and sends a batch in one turn, which these keep near 0.1 ms. */
 #define BATCH_CELLS 512
 #define BATCH_BYTES (128 * KIB)
 

@@ -19,8 +19,7 @@ struct search_point {
 MUST_CHECK bool search_point_parse(struct search_point *point, enum flavour flavour,
                                    const char *text, struct error *err);
 
-/* What SHOW TRANSACTIONS counts. A caller's WHERE can rule out most by these, before it sees them.
- */
+/* What SHOW TRANSACTIONS counts. A request may set a least value for each, from its WHERE. */
 enum txn_measure {
     MEASURE_INSERTED,
     MEASURE_UPDATED,

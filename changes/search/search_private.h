@@ -9,8 +9,7 @@ struct search_visitor {
     size_t state_size; /* of `state`, which begins as zeros */
     enum visit_result (*visit)(struct search *search, struct change_reader *reader,
                                struct error *err);
-    /* On the loop after the walk, or NULL: adds the next rows of a result that is only whole now.
-     */
+    /* On the loop, or NULL: adds the next rows of a result that is whole only after the walk. */
     void (*add_totals)(struct search *search);
     void (*free_state)(void *state);
 };
@@ -28,7 +27,7 @@ struct search {
 
     /* Finding the range. */
     struct lookup *lookup;
-    struct search_point *point; /* the one being found, or NULL once the range is known */
+    struct search_point *point; /* the one being found */
     struct gtid_cursor source;  /* of its position */
     struct log_position from, to;
     bool is_to_found;

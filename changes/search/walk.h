@@ -9,7 +9,7 @@
 #include "index/tables/table_index.h"
 
 struct history_host {
-    struct lane *lane; /* for searches alone, so that no replica's read waits for one */
+    struct lane *lane; /* not the one for replicas' reads, so that none waits for a walk */
     struct store *store;
     struct sparse *index;
     struct table_index *tables;

@@ -1,6 +1,6 @@
 /*
- * The second reading. The rows of each chosen transaction go to the spool. One that cannot be
- * reversed whole is left out whole. Of the other transactions, it notes what they have changed.
+ * An undo's second reading of the log. The rows of each chosen transaction go to the spool. One
+ * that cannot be reversed whole is left out whole. Of the others, it notes what they have changed.
  */
 #include "changes/undo/undo_private.h"
 

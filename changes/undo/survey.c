@@ -1,5 +1,4 @@
-/* The first reading: where the chosen transactions are, what they touch, and what has come since.
- */
+/* An undo's first reading of the log: finds the transactions, their tables, and the DDL since. */
 #include "changes/undo/undo_private.h"
 
 #include "common/mem.h"

@@ -1,5 +1,4 @@
-/* Waits for both sides, takes a harvest through the log, and answers what that asks of the source.
- */
+/* Waits for both sides, runs a harvest over the log, and asks the source what that needs. */
 #include "diff/changed/collector.h"
 
 #include "common/clock.h"

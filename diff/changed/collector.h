@@ -31,8 +31,7 @@ MUST_CHECK struct change_collector *collector_new(struct link *link, struct pace
 /* While it reads, only together with the link and the pace. NULL is fine. */
 void collector_free(struct change_collector *collector);
 
-/* Reads up to the end of what is stored now. `had` is NULL, or a position to leave out; it is
- * taken. */
+/* Reads up to the end of what is stored now. It takes `had`: a position to leave out, or NULL. */
 void collector_read(struct change_collector *collector, const struct log_border *start,
                     struct gtid_set *had);
 /* After a full set: drops its keys, and reads on. */

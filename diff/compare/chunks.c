@@ -7,7 +7,7 @@
  * table's record.
  *
  * The target is not awaited first. One that keeps up is there anyway, and one that lags would cost
- * every chunk that lag, where now only those with suspects pay it.
+ * every chunk that lag. Only a chunk with suspects waits for it.
  */
 #include "diff/compare/chunks.h"
 

@@ -123,8 +123,7 @@ struct diff_table {
     struct buf last_key;  /* as chunk.h encodes it; empty before the first chunk */
     bool finds_by_bytes;  /* as in its shape, so that a repair finds rows as the diff did */
     struct diff_counts counts;
-    struct buf
-        borders; /* the keys that ended its recent chunks, as diff/compare/audit.h keeps them */
+    struct buf borders; /* the keys that ended its recent chunks, for diff/compare/audit.c */
     struct omissions omissions;
     struct table_script script;
     struct table_repair repair;

@@ -135,8 +135,7 @@ static bool is_still_held(struct repair_batch *batch)
     return false;
 }
 
-/* Should the hold end during the COMMIT, the row locks keep the replica waiting until it is over.
- */
+/* If the hold ends during the COMMIT, the row locks keep the replica waiting until it is over. */
 static void end_round(struct repair_batch *batch)
 {
     if (batch->has_failed && batch->table->has_transactions) {

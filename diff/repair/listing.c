@@ -1,5 +1,4 @@
-/* Lists a repair script: its verdict, what it leaves out, and the saved statements of each table.
- */
+/* Lists a repair script: its verdict, what it leaves out, and each table's saved statements. */
 #include "diff/repair/listing.h"
 
 #include "common/mem.h"

@@ -1,5 +1,4 @@
-/* What must be known of a table on the target before its rows are written, and the SQL that asks.
- */
+/* What a repair must know of a table on the target, and the SQL that asks for it. */
 #pragma once
 
 #include "diff/compare/inspection.h"

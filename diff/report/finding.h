@@ -1,5 +1,4 @@
-/* A row on which the sides do not agree, and its saved form. Samples and repairs are made from it.
- */
+/* A row on which the sides disagree, and its saved form. Samples and repairs are made from it. */
 #pragma once
 
 #include "diff/record/record.h"
@@ -18,8 +17,7 @@ void finding_encode(struct buf *out, const struct finding *finding);
 /* The finding borrows the reader's bytes. */
 MUST_CHECK bool finding_decode(struct reader *in, struct finding *finding);
 
-/* Reads the blocks of one kind of detail. Fill in the first four, zero the rest, and free `block`.
- */
+/* Reads one kind of a table's details. Fill in the first four, zero the rest, and free `block`. */
 struct finding_reader {
     struct state *state;
     struct detail_id details; /* its number is not used */

@@ -221,8 +221,7 @@ void pace_throttle(struct pace *pace, uint64_t rows, step_fn *done, void *arg)
         check_load(pace);
 }
 
-/* Waiting for replicas. A lag is waited out for as long as it takes, but a long delay is not.
- */
+/* Waiting for replicas. A lag is waited out for as long as it takes, but a long delay is not. */
 
 static void wait_once(void *arg);
 

@@ -34,7 +34,8 @@ static bool start_owed_slice(struct watch *watch, uint64_t until_ms)
 {
     size_t *next = &watch->backlog.next_owed;
     for (size_t left = watch->table_count; left > 0; left--, ++*next) {
-        struct table_watch *table = &watch->tables[ *next %= watch->table_count];
+        *next %= watch->table_count;
+        struct table_watch *table = &watch->tables[*next];
         if (!needs_pass(watch, table))
             continue;
         if (!table->taken_since) {

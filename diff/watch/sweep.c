@@ -37,8 +37,10 @@ static void move_to(struct watch *watch, size_t index)
     if (named && sweep->name && strcmp(sweep->name, named->name) == 0 &&
         strcmp(sweep->database, named->database) == 0)
         return;
-    diff_set_error(&sweep->database, named ? named->database : NULL);
-    diff_set_error(&sweep->name, named ? named->name : NULL);
+    free(sweep->database);
+    free(sweep->name);
+    sweep->database = named ? xstrdup(named->database) : NULL;
+    sweep->name = named ? xstrdup(named->name) : NULL;
     pass_place_free(&sweep->place);
     sweep->is_complete = !named;
     watch->is_unsaved = true;

@@ -147,8 +147,7 @@ void check_abandon(struct watch *watch);
 /* These two give NULL if nothing is shown. Keep neither across turns of the loop. */
 struct diff_job *findings_job(const struct watch *watch);
 const struct diff_table *findings_of(const struct watch *watch, const struct table_watch *table);
-/* So many are listed that more would find no room, so the table is left alone until it is mended.
- */
+/* Whether so many are listed that more would find no room. Such a table waits for a repair. */
 bool findings_are_full(const struct watch *watch, const struct table_watch *table);
 /* Readies the scratch job to save details, and gives the table number to save them under. */
 uint32_t findings_begin(struct watch *watch);
@@ -156,14 +155,14 @@ uint32_t findings_begin(struct watch *watch);
 MUST_CHECK bool findings_show(struct watch *watch, struct diff_table *record);
 /* Erases what has been saved for a record that is not shown. */
 void findings_discard(struct watch *watch, const struct diff_table *record);
-/* Clears those of tables that are no longer watched, and owes tables whose diff has been deleted.
- */
+/* Clears the findings of tables no longer watched, and owes tables whose diff has been deleted. */
 void findings_reconcile(struct watch *watch);
 
 /* backlog.c. `done` may be called from inside. */
 void backlog_run(struct watch *watch, step_fn *done);
 
+/* For the end of a chore. Its argument is the watch. */
+void backlog_go_on(void *arg);
+
 /* sweep.c. False if no slice is due. */
 bool sweep_start_slice(struct watch *watch, uint64_t until_ms);
-/* backlog.c, for the end of a chore. Its argument is the watch. */
-void backlog_go_on(void *arg);
