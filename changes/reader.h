@@ -1,6 +1,6 @@
 /*
- * Reads a stored binlog as transactions, statements and the rows of tables. The search and undo
- * share it. It blocks, and takes one event at a time, so that a caller can stop anywhere.
+ * Reads a stored binlog as transactions, statements and the rows of tables. It blocks, and takes
+ * one event at a time, so that a caller can stop anywhere.
  */
 #pragma once
 
@@ -14,7 +14,7 @@ struct mapped_table {
     struct row_table *logged;
     bool is_wanted; /* by the filter */
 
-    /* naming.c fills these in. */
+    /* For the caller that names its columns, as naming.c does. The reader frees them. */
     bool was_named;
     struct row_table *defined;         /* or NULL */
     struct log_position defined_after; /* the last DDL on it */
@@ -72,6 +72,9 @@ void change_reader_free(struct change_reader *reader);
 void change_reader_seek(struct change_reader *reader, const struct binlog_handle *handle,
                         uint64_t from, uint64_t to);
 MUST_CHECK enum log_status change_reader_next(struct change_reader *reader, struct error *err);
+
+/* The part of an XA statement that is the same in each statement of one XA transaction. */
+struct reader change_reader_xid(const struct change_reader *reader);
 
 static inline struct gtid_text change_reader_gtid(const struct change_reader *reader)
 {

@@ -5,8 +5,7 @@
 
 #include <inttypes.h>
 
-/* The loop filters and sends a batch in one turn, which this keeps near a tenth of a millisecond.
- */
+/* The loop filters and sends a batch in one turn, which these keep near 0.1 ms. */
 #define BATCH_CELLS 512
 #define BATCH_BYTES (128 * KIB)
 
@@ -39,7 +38,8 @@ bool found_enough(const struct search *search)
     return search->cell_count >= BATCH_CELLS || search->batch_bytes >= BATCH_BYTES;
 }
 
-void count_add(uint64_t *count, uint64_t more)
+/* A count stays FOUND_UNKNOWN once a part of it is. */
+static void count_add(uint64_t *count, uint64_t more)
 {
     *count = *count == FOUND_UNKNOWN || more == FOUND_UNKNOWN ? FOUND_UNKNOWN : *count + more;
 }

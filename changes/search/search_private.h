@@ -9,8 +9,7 @@ struct search_visitor {
     size_t state_size; /* of `state`, which begins as zeros */
     enum visit_result (*visit)(struct search *search, struct change_reader *reader,
                                struct error *err);
-    /* On the loop after the walk, or NULL: adds the next rows of a result that is only whole now.
-     */
+    /* On the loop, or NULL: adds the next rows of a result that is whole only after the walk. */
     void (*add_totals)(struct search *search);
     void (*free_state)(void *state);
 };
@@ -28,7 +27,7 @@ struct search {
 
     /* Finding the range. */
     struct lookup *lookup;
-    struct search_point *point; /* the one being found, or NULL once the range is known */
+    struct search_point *point; /* the one being found */
     struct gtid_cursor source;  /* of its position */
     struct log_position from, to;
     bool is_to_found;
@@ -77,8 +76,6 @@ void found_buffer(struct search *search, struct buf *text);
 #define FOUND_UNKNOWN UINT64_MAX
 void found_number(struct search *search, uint64_t number);
 bool found_enough(const struct search *search);
-/* Adds to a count, which stays FOUND_UNKNOWN once a part of it is. */
-void count_add(uint64_t *count, uint64_t more);
 /* Adds the rows of the reader's event to `counts`, by their change. */
 MUST_CHECK enum visit_result count_rows(struct search *search, struct change_reader *reader,
                                         uint64_t counts[ROW_ACTION_COUNT], struct error *err);

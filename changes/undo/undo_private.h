@@ -27,6 +27,13 @@ struct undone_table {
     uint64_t later_rows; /* of those to undo, how many were changed again */
 };
 
+/* Whether any of its rows has been spooled. */
+static inline bool undone_table_has_rows(const struct undone_table *table)
+{
+    return table->has_action[ROW_INSERT] || table->has_action[ROW_UPDATE] ||
+           table->has_action[ROW_DELETE];
+}
+
 /* How the rows of some events are laid out. */
 struct row_shape {
     struct undone_table *undone;
@@ -119,7 +126,6 @@ MUST_CHECK bool undo_survey(struct undo *undo, struct error *err);
 /* Reads the DDL that a newer catalogue has added. */
 MUST_CHECK bool undo_survey_on(struct undo *undo, struct error *err);
 /* NULL if the chosen transactions have not changed it. */
-struct undone_table *undo_table_named(const struct undo *undo, const char *full_name);
 struct undone_table *undo_table_of(const struct undo *undo, struct mapped_table *mapped);
 
 MUST_CHECK bool undo_describe(struct undo *undo, struct error *err);
