@@ -1,3 +1,3 @@
 #pragma once
 
-#define BINRELAY_VERSION "0.1.0"
+#define BINRELAY_VERSION "0.2.0"
