@@ -1,28 +1,41 @@
-"""`make demo`: a private primary, the relay and replicas on loopback, shown step by step."""
+"""`make demo`: one bad day at a shop, played by real servers on loopback.
+
+What follows a prompt is run, and its answer is real. What the story says of the result is asserted.
+"""
 
 import argparse
-import os
+import re
 import shlex
-import shutil
 import signal
 import sys
 import textwrap
 import time
+from pathlib import Path
 
-from harness import FLAVOURS, PASSWORD, ROOT, Lab, Missing, binrelay_path, gtids_of, read_binlog
-from support.archived import FolderArchive, flush
-from support.changes import apply_script
+from harness import FLAVOURS, HOST, PASSWORD, Lab, Missing, binrelay_path, run, wait_until
+from support.archived import FolderArchive, lose_disk
 from support.diffing import REPAIR_AS_ADMIN
-from support.failover_steps import WITNESS
+from support.failover_steps import WITNESS, wait_for_witnesses
 from support.promotions import PROMOTER, prepare
 
+OPENING = "One bad day at a shop: four things go wrong, and no order is lost."
 CREATE_ORDERS = ("CREATE TABLE shop.orders "
                  "(id INT AUTO_INCREMENT PRIMARY KEY, item VARCHAR(40), quantity INT)")
+ARCHIVE_INTERVAL = "2s"
+ORDERS = [("anvil", 1), ("rope", 30), ("lantern", 2), ("compass", 5), ("tent", 1)]
 
 
 def say(text=""):
     for line in text.splitlines() or [""]:
         print(f"   {line}".rstrip(), flush=True)
+
+
+def quote(output):
+    say(textwrap.indent(output, "    "))
+
+
+def conclude(text):
+    say(f"\n{text}")
 
 
 def show(name, endpoint, statement, *columns):
@@ -31,12 +44,26 @@ def show(name, endpoint, statement, *columns):
     rows = endpoint.rows(statement)
     if rows:
         columns = columns or list(rows[0])
-        cells = [columns, *([str(row[column]).replace("\n", "") for column in columns]
-                            for row in rows)]
+        cells = [columns, *([str(row[column]) for column in columns] for row in rows)]
         widths = [max(map(len, column)) for column in zip(*cells)]
         for line in cells:
-            say("    " + "  ".join(cell.ljust(width) for cell, width in zip(line, widths)))
+            quote("  ".join(cell.ljust(width) for cell, width in zip(line, widths)))
     return rows
+
+
+def excerpt(output, pattern):
+    """The lines in which the pattern is found, with "..." for each run of others."""
+    kept = []
+    for line in output.splitlines():
+        if re.search(pattern, line):
+            kept.append(line)
+        elif kept[-1:] != ["..."]:
+            kept.append("...")
+    return "\n".join(kept)
+
+
+def orders_on(server):
+    return list(server.sql("SELECT item, quantity FROM shop.orders ORDER BY id"))
 
 
 class Demo:
@@ -44,137 +71,121 @@ class Demo:
 
     def __init__(self, lab):
         self.lab = lab
+        self.orders = []  # those that a primary has confirmed
 
     def steps(self):
-        return [self.start_primary, self.start_relay, self.start_replicas, self.write_rows,
-                self.compare_files, self.ask_the_relay, self.undo_a_mistake, self.find_drift,
-                self.fail_over, self.lose_the_disk]
+        return [self.open_the_shop, self.undo_a_mistake, self.repair_drift, self.fail_over,
+                self.lose_the_disk, self.close_the_shop]
 
-    def start_primary(self):
-        """Start a private primary"""
-        self.primary = prepare(self.lab.server())
-        self.primary.sql(f"CREATE DATABASE shop; {CREATE_ORDERS}")
-        self.primary.enable_semi_sync()
-        say(f"{self.primary.value('SELECT VERSION()')} on {self.primary.address}")
+    def take_orders(self, name, primary, count):
+        new = ORDERS[len(self.orders):][:count]
+        show(name, primary,
+             f"INSERT INTO shop.orders (item, quantity) VALUES {', '.join(map(repr, new))}")
+        self.orders += new
 
-    def start_relay(self):
-        """Start the relay"""
-        self.archive = self.lab.own(FolderArchive(interval="2s"))
+    def assert_has_all_orders(self, replica, primary):
+        replica.wait_caught_up(primary)
+        assert orders_on(replica) == orders_on(primary) == self.orders
+
+    def command(self, name, *arguments, redirection=""):
+        """Print a binrelay command and run it, demanding success. Returns the CompletedProcess."""
+        words = ["binrelay", name, "--config", self.relay.config_path.name, *arguments]
+        say(f"$ {shlex.join(words)} {redirection}")
+        return self.relay.command(name, *arguments, check=True)
+
+    def start_servers(self):
+        self.db1 = prepare(self.lab.server())
+        self.db1.sql(f"CREATE DATABASE shop; {CREATE_ORDERS}; GRANT TRIGGER ON shop.* TO repl")
+        self.db1.enable_semi_sync()
+        archive = self.lab.own(FolderArchive(interval=ARCHIVE_INTERVAL))
         page = {"cluster": "shop", "web.listen": self.lab.port().address}
         self.relay = self.lab.relay(
-            self.primary, WITNESS | PROMOTER | REPAIR_AS_ADMIN | self.archive.settings | page)
-        self.relay.wait_for_log("mirroring")
-        say(f"$ {os.path.relpath(binrelay_path(), ROOT)} --config {self.relay.config_path}")
-        say(self.relay.log())
+            self.db1, WITNESS | PROMOTER | REPAIR_AS_ADMIN | archive.settings | page)
+        wait_for_witnesses(self.db1)
+        self.db2, self.db3 = prepare(self.lab.replica(self.relay)), self.lab.replica(self.relay)
+        self.db2.sql("SET GLOBAL read_only = ON")
 
-    def start_replicas(self):
-        """Point two ordinary replicas at the relay"""
-        self.replica, self.standby = self.lab.replica(self.relay), self.lab.replica(self.relay)
-        prepare(self.standby).sql("SET GLOBAL read_only = ON")
-        for name in ("replica", "standby"):
-            getattr(self, name).wait_caught_up(self.primary)
-            say(f"{name} {getattr(self, name).address} replicates by GTID from the relay")
-
-    def write_rows(self):
-        """Write on the primary, and read on the replica"""
-        show("primary", self.primary, "INSERT INTO shop.orders (item, quantity) "
-             "VALUES ('anvil', 1), ('rope', 30), ('lantern', 2)")
-        self.replica.assert_same_data(self.primary)
-        show("replica", self.replica, "SELECT * FROM shop.orders")
-
-    def compare_files(self):
-        """The relay's files are the primary's, byte for byte"""
-        self.primary.rotate()
-        self.relay.assert_mirrors(self.primary)
-        for name, contents in self.relay.stored_files().items():
-            say(f"{self.relay.binlog_dir / name}: {len(contents)} bytes, equal")
-
-    def ask_the_relay(self):
-        """Ask the relay, with any MySQL client"""
-        show("relay", self.relay, "SHOW BINARY LOGS")
-        show("relay", self.relay, "SHOW STREAMS", "Server_Id", "State", "File", "Position",
-             "Bytes_Behind")
-        last_gtid = gtids_of(read_binlog(self.primary.binlog_dir / "bin.000001"))[-1]
-        show("relay", self.relay, f"LOCATE GTID '{last_gtid}'", "File", "Position", "Time")
+    def open_the_shop(self):
+        """The shop opens. Its replicas read from binrelay, as if that were the primary."""
+        self.start_servers()
+        say(f"db1    {self.db1.address}  the primary, {self.db1.value('SELECT VERSION()')}")
+        say(f"relay  {self.relay.address}  copies db1's binlog; each commit waits for that copy")
+        say(f"db2    {self.db2.address}  replicates from the relay, and is the standby")
+        say(f"db3    {self.db3.address}  replicates from the relay")
+        say()
+        self.take_orders("db1", self.db1, 3)
+        self.assert_has_all_orders(self.db3, self.db1)
+        show("db3", self.db3, "SELECT * FROM shop.orders")
 
     def undo_a_mistake(self):
-        """Delete the wrong rows, find that transaction, and undo it"""
-        earlier = self.primary.checksums()
-        show("primary", self.primary, "DELETE FROM shop.orders WHERE quantity < 10")
-        self.relay.wait_caught_up(self.primary)
-        mistake, = show("relay", self.relay, "SHOW TRANSACTIONS SINCE '20m' WHERE Deleted > 1",
-                        "Gtid", "Time", "Tables", "Deleted", "Statement")
-        show("relay", self.relay, f"SHOW CHANGES IN '{mistake['Gtid']}'", "Type", "Before")
-        apply_script(self.primary, self.command("undo", mistake["Gtid"]))
-        say("The primary's client has run that script.")
-        assert self.primary.checksums() == earlier
-        self.replica.assert_same_data(self.primary)
-        show("replica", self.replica, "SELECT * FROM shop.orders")
+        """Someone deletes the wrong orders. The relay finds the transaction, and reverses it."""
+        show("db1", self.db1, "DELETE FROM shop.orders WHERE quantity < 10")
+        self.relay.wait_caught_up(self.db1)
+        mistake, = show("relay", self.relay, "SHOW TRANSACTIONS SINCE '20m' WHERE Deleted > 0",
+                        "Gtid", "Tables", "Deleted")
+        undo = self.command("undo", mistake["Gtid"], redirection="> undo.sql")
+        quote(undo.stderr)
+        client = self.db1.client_command()
+        say(f"$ {Path(client[0]).name} --host={HOST} --port={self.db1.port} ... < undo.sql")
+        run(client, input=undo.stdout)
+        for replica in (self.db2, self.db3):
+            self.assert_has_all_orders(replica, self.db1)
+        conclude("The orders are back, on db1 and on both replicas.")
 
-    def find_drift(self):
-        """Change a row on the replica alone, and let a diff find and repair it"""
-        self.replica.sql("SET sql_log_bin = 0")
-        show("replica", self.replica, "UPDATE shop.orders SET quantity = 3 WHERE item = 'rope'")
-        self.command("diff", self.replica.address, expected_status=1)
-        show("relay", self.relay, "SHOW DIFF LAST ROWS")
-        self.command("diff", "--repair", self.replica.address)
-        self.command("diff", self.replica.address)
-
-    def command(self, name, *arguments, expected_status=0):
-        say(f"$ binrelay {name} --config {self.relay.config_path.name} {' '.join(arguments)}")
-        result = self.relay.command(name, *arguments)
-        say(textwrap.indent(result.stdout + result.stderr, "    "))
-        assert result.returncode == expected_status
-        return result.stdout
+    def repair_drift(self):
+        """Someone edits an order on the standby alone. The relay finds that, and repairs it."""
+        show("db2", self.db2, "SET sql_log_bin = 0; "
+             "UPDATE shop.orders SET quantity = 3 WHERE item = 'rope'")
+        self.db2.sql("SET sql_log_bin = 1")
+        quote(self.command("diff", "--repair", self.db2.address).stdout)
+        self.assert_has_all_orders(self.db2, self.db1)
+        conclude("db2 equals db1 again, and just in time.")
 
     def fail_over(self):
-        """Kill the primary and promote the standby; the replica is not touched"""
-        self.standby.sql("STOP REPLICA")
-        say("The standby lags, and commits wait until they are on the relay's disk (semi-sync).")
-        show("primary", self.primary,
-             "INSERT INTO shop.orders (item, quantity) VALUES ('last before the crash', 1)")
-        say(f"$ kill -9 {self.primary.pid}")
-        self.primary.kill()
+        """db1 dies, with an order that the standby has not received. The relay has it."""
+        show("db2", self.db2, "STOP REPLICA")
+        self.take_orders("db1", self.db1, 1)
+        say(f"$ kill -9 {self.db1.pid}    # db1")
+        self.db1.kill()
+        assert orders_on(self.db2) == self.orders[:-1]
 
-        self.command("promote", self.standby.address)
-        self.primary = self.standby
-        show("primary", self.primary,
-             "INSERT INTO shop.orders (item, quantity) VALUES ('first after the failover', 1)")
-        self.replica.assert_same_data(self.primary)
-        show("replica", self.replica, "SELECT * FROM shop.orders")
-        show("relay", self.relay, "SHOW TIMELINES", "Timeline", "Primary", "First_File",
-             "Last_File")
+        steps = self.command("promote", self.db2.address).stdout
+        quote(excerpt(steps, r"^check|it has all|is the primary\.$"))
+        self.take_orders("db2", self.db2, 1)
+        self.assert_has_all_orders(self.db3, self.db2)
+        conclude("db2 got the compass order from the relay, and is the primary. "
+                 "Nobody touched db3.")
 
     def lose_the_disk(self):
-        """Lose the relay's disk; an empty data folder rebuilds itself from the archive"""
-        flush(self.relay, self.primary)
-        show("relay", self.relay, "SHOW ARCHIVE STATUS", "State", "Archived_Gtid", "Files",
-             "Log_Bytes", "Stored_Bytes")
-        for key in sorted(self.archive.objects()):
-            if not key.startswith("manifest/"):
-                say(f"    {self.archive.folder / key}")
-        say(f"$ kill -9 {self.relay.pid}; rm -r {self.relay.data_dir}")
-        self.relay.kill()
-        shutil.rmtree(self.relay.data_dir)
+        """The relay loses its disk. It starts empty, and rebuilds itself from its archive."""
+        self.relay.wait_caught_up(self.db2)
+        show("relay", self.relay, f"FLUSH ARCHIVE    -- otherwise done every {ARCHIVE_INTERVAL}")
+        say(f"$ kill -9 {self.relay.pid}; rm -r {self.relay.data_dir.name}    # the relay")
+        lose_disk(self.relay)
+        say(f"$ binrelay --config {self.relay.config_path.name} &")
+        rebuilt = self.relay.start().wait_for_log("rebuilt the data folder")
+        quote(re.sub(r"^\S+ info|(?<=file://)\S+(?=,)", "...", rebuilt))
+        self.relay.wait_for_log("mirroring")
+        self.db4 = self.lab.replica(self.relay)
+        self.assert_has_all_orders(self.db4, self.db2)
+        conclude(f"A new, empty replica, db4 on {self.db4.address}, replays the whole day from it.")
 
-        say(self.relay.start().wait_for_log("rebuilt the data folder"))
-        say(self.relay.wait_for_log("mirroring"))
-        show("primary", self.primary,
-             "INSERT INTO shop.orders (item, quantity) VALUES ('first after the rebuild', 1)")
-        say("A new, empty replica gets the whole history, most of it from the archive.")
-        newcomer = self.lab.replica(self.relay)
-        newcomer.assert_same_data(self.primary)
-        show("newcomer", newcomer, "SELECT * FROM shop.orders")
+    def close_the_shop(self):
+        """The shop closes, with every order on every server that is left."""
+        self.assert_has_all_orders(self.db3, self.db2)
+        show("db4", self.db4, "SELECT * FROM shop.orders")
+        wait_until(lambda: len(self.relay.rows("SHOW STREAMS")) == 2, "db3 to reconnect")
+        quote(self.command("status").stdout)
 
     def stay_up(self):
         """Everything stays up until Ctrl-C. To connect:"""
-        for name in ("primary", "relay", "replica"):
-            say(f"{name + ':':9}{shlex.join(getattr(self, name).client_command())}")
+        for name, endpoint in {"db2": self.db2, "relay": self.relay, "db3": self.db3}.items():
+            say(f"{name + ':':7}{shlex.join(endpoint.client_command())}")
         admin = [str(binrelay_path()), "admin", "--config", str(self.relay.config_path)]
-        say(f"{'admin:':9}{shlex.join([*admin, 'SHOW HELP'])}")
-        say(f"{'page:':9}http://{self.relay.config['web']['listen']}/ "
+        say(f"admin: {shlex.join([*admin, 'SHOW HELP'])}")
+        say(f"page:  http://{self.relay.config['web']['listen']}/ "
             f"(user admin, password {PASSWORD})")
-        say(f"{'log:':9}tail -f {self.relay.log_path}")
+        say(f"log:   tail -f {self.relay.log_path}")
         while True:
             time.sleep(3600)
 
@@ -189,9 +200,10 @@ def main():
 
     try:
         with Lab(arguments.flavour, versions=[arguments.server_version]) as lab:
+            print(OPENING, flush=True)
             demo = Demo(lab)
             for number, step in enumerate(demo.steps() + [demo.stay_up] * arguments.keep, 1):
-                print(f"\n{number}. {step.__doc__}", flush=True)
+                print(f"\n{number}. {step.__doc__}\n", flush=True)
                 step()
     except Missing as missing:
         return str(missing)

@@ -26,8 +26,8 @@ def test_the_demo_stays_up_until_interrupted_and_then_cleans_up(lineup, lab, tmp
         output = log.read_text()
         assert demo.poll() is None, output
         assert version in output
-        connect = re.search(r"replica: (.*)", output)[1].split()
-        assert "last before the crash" in run([*connect, "-e", "SELECT * FROM shop.orders"]).stdout
+        connect = re.search(r"db3: +(.*)", output)[1].split()
+        assert "compass" in run([*connect, "-e", "SELECT * FROM shop.orders"]).stdout
         page = Web(*re.search(r"page: +(\S+) \(user (\S+), password (\S+)\)", output).groups())
         assert page.rows("summary")[0]["Cluster"] == "shop"
     finally:
