@@ -87,11 +87,11 @@ class Demo:
         replica.wait_caught_up(primary)
         assert orders_on(replica) == orders_on(primary) == self.orders
 
-    def command(self, name, *arguments, redirection=""):
-        """Print a binrelay command and run it, demanding success. Returns the CompletedProcess."""
+    def command(self, name, *arguments, redirection="", check=True):
+        """Print a binrelay command, run it, and return the CompletedProcess."""
         words = ["binrelay", name, "--config", self.relay.config_path.name, *arguments]
         say(f"$ {shlex.join(words)} {redirection}")
-        return self.relay.command(name, *arguments, check=True)
+        return self.relay.command(name, *arguments, check=check)
 
     def start_servers(self):
         self.db1 = prepare(self.lab.server())
@@ -175,7 +175,9 @@ class Demo:
         self.assert_has_all_orders(self.db3, self.db2)
         show("db4", self.db4, "SELECT * FROM shop.orders")
         wait_until(lambda: len(self.relay.rows("SHOW STREAMS")) == 2, "db3 to reconnect")
-        quote(self.command("status").stdout)
+        # An alert about this machine, such as a nearly full disk, is no failure of the demo.
+        status = self.command("status", check=False)
+        quote(status.stdout + status.stderr)
 
     def stay_up(self):
         """Everything stays up until Ctrl-C. To connect:"""

@@ -26,6 +26,7 @@ def test_the_demo_stays_up_until_interrupted_and_then_cleans_up(lineup, lab, tmp
         output = log.read_text()
         assert demo.poll() is None, output
         assert version in output
+        assert "this is a failover" in output and "2 of 2 ok" in output
         connect = re.search(r"db3: +(.*)", output)[1].split()
         assert "compass" in run([*connect, "-e", "SELECT * FROM shop.orders"]).stdout
         page = Web(*re.search(r"page: +(\S+) \(user (\S+), password (\S+)\)", output).groups())
