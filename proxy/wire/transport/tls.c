@@ -117,5 +117,7 @@ bool tls_check_files(const struct config *config, struct error *err)
     SSL_CTX_free(context);
     return ok &&
            (sql_tls_check_files(&config->primary.tls, err) || fail_wrap(err, "primary.tls")) &&
+           (!config->peers.addresses.count || sql_tls_check_files(&config->peers.tls, err) ||
+            fail_wrap(err, "peers.tls")) &&
            (sql_tls_check_files(&config->diff.tls, err) || fail_wrap(err, "diff.tls"));
 }
