@@ -47,9 +47,7 @@ static bool set_duration(const struct diff_option *option, void *field, const ch
                          struct error *err)
 {
     uint64_t *ms = field;
-    if (strcmp(value, "0") == 0)
-        *ms = 0;
-    else if (!duration_parse(value, ms, err))
+    if (!duration_parse(value, ms, err))
         return false;
     return (*ms >= option->min && *ms <= option->max) ||
            fail(err, "expected a duration from %s to %s", duration_format(option->min).text,

@@ -302,7 +302,6 @@ struct clients *clients_start(struct relay *relay, struct error *err)
         .started_at_ms = relay->started_at_ms,
         .handlers = &handlers,
         .arg = clients,
-        .relay = relay,
     };
     /* The listener comes last, so that "listening on" means ready. */
     clients->web = web_start(

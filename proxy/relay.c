@@ -337,9 +337,3 @@ void relay_free(struct relay *relay)
     free(relay->data_dir);
     free(relay);
 }
-
-enum flavour relay_flavour(const struct relay *relay)
-{
-    const struct timeline *current = store_current(relay->store);
-    return current ? current->origin.flavour : FLAVOUR_MARIADB;
-}

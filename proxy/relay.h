@@ -59,5 +59,3 @@ void relay_close(struct relay *relay);
 MUST_CHECK struct restart *relay_close_for_restart(struct relay *relay);
 /* Closes it if need be, and waits for the workers: a name lookup cannot be cut short. */
 void relay_free(struct relay *relay);
-
-enum flavour relay_flavour(const struct relay *relay);

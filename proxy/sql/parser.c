@@ -226,11 +226,6 @@ bool accept_real(struct statement *statement, const char *what, double *number)
     return true;
 }
 
-bool accept_end(struct statement *statement)
-{
-    return accept_token(statement, TOKEN_END, "the end");
-}
-
 bool expect_words(struct statement *statement, const char *words, struct error *err)
 {
     return accept_words(statement, words) || fail_syntax(statement, err);
@@ -260,5 +255,5 @@ bool expect_uint(struct statement *statement, const char *what, uint64_t *number
 
 bool expect_end(struct statement *statement, struct error *err)
 {
-    return accept_end(statement) || fail_syntax(statement, err);
+    return accept_token(statement, TOKEN_END, "the end") || fail_syntax(statement, err);
 }

@@ -54,8 +54,6 @@ void sql_execute(struct sql_session *sql, const char *text, size_t size);
 /* The same for a statement with a question mark for each of these values, which are copied too. */
 void sql_execute_prepared(struct sql_session *sql, const char *text, size_t size,
                           const struct value *parameters, size_t count);
-/* True from sql_execute until the answer has ended or the statement was abandoned. */
-bool sql_is_running(const struct sql_session *sql);
 /* Goes on with a statement that has yielded. */
 void sql_resume(struct sql_session *sql);
 /* Ends the running statement, if there is one. The sink hears no more of it. */

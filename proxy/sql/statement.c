@@ -305,11 +305,6 @@ void statement_start(struct statement *statement, struct sql_session *sql)
     advance(statement);
 }
 
-bool sql_is_running(const struct sql_session *sql)
-{
-    return sql->running;
-}
-
 void sql_resume(struct sql_session *sql)
 {
     advance(sql->running);

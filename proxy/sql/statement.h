@@ -70,7 +70,6 @@ bool accept_name(struct statement *statement, const char *what, const char **nam
 bool accept_uint(struct statement *statement, const char *what, uint64_t *number);
 /* Any number without a sign, such as 30 or 0.5. */
 bool accept_real(struct statement *statement, const char *what, double *number);
-bool accept_end(struct statement *statement);
 
 MUST_CHECK bool expect_words(struct statement *statement, const char *words, struct error *err);
 MUST_CHECK bool expect_symbol(struct statement *statement, const char *symbol, struct error *err);

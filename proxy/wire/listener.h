@@ -68,7 +68,6 @@ struct listener_host {
     int64_t started_at_ms;
     const struct listener_handlers *handlers;
     void *arg;
-    struct relay *relay;
 };
 
 /* Binds every address or none. Needs the data folder's lock, as it replaces admin.sock. */

@@ -28,7 +28,6 @@
 #define READ_MAX (64 * KIB)
 #define HANGUP_CHECK_MS 250
 #define DISMISSAL_MS 2000
-#define NEVER UINT64_MAX
 
 static void on_event(UNUSED evutil_socket_t fd, UNUSED short what, void *session)
 {
@@ -38,10 +37,8 @@ static void on_event(UNUSED evutil_socket_t fd, UNUSED short what, void *session
 struct session *session_new(struct listener *listener, int fd, const union socket_address *peer)
 {
     struct session *session = xcalloc(1, sizeof *session);
-    session->relay = listener->host.relay;
     session->listener = listener;
     session->channel.fd = fd;
-    session->connected_at_ms = wall_ms();
     session->status = PACKET_STATUS_AUTOCOMMIT;
     session->by_admin_socket = !peer;
     session->peer = (struct address){.host = "localhost"};
@@ -129,10 +126,7 @@ static void wait_for(struct session *session, short what, uint64_t at_most_ms)
     struct event *event = session->exchange->event;
     event_del(event);
     event_assign(event, session->listener->host.loop, session->channel.fd, what, on_event, session);
-    if (at_most_ms == NEVER)
-        event_add(event, NULL);
-    else
-        timer_start(event, at_most_ms);
+    timer_start(event, at_most_ms);
 }
 
 void session_wake(struct session *session)
@@ -141,7 +135,7 @@ void session_wake(struct session *session)
 }
 
 struct deadline {
-    uint64_t since_ms, allowed_ms; /* 0 allows any time */
+    uint64_t since_ms, allowed_ms;
     const char *what_expired;
 };
 
@@ -165,9 +159,7 @@ static void wait_for_client(struct session *session, short what)
 {
     struct deadline deadline = current_deadline(session);
     uint64_t waited_ms = steady_ms() - deadline.since_ms;
-    if (!deadline.allowed_ms) {
-        wait_for(session, what, NEVER);
-    } else if (waited_ms < deadline.allowed_ms) {
+    if (waited_ms < deadline.allowed_ms) {
         wait_for(session, what, deadline.allowed_ms - waited_ms);
     } else {
         if (!session->exchange->dismissed_at_ms)

@@ -38,7 +38,6 @@ union socket_address {
 };
 
 struct session {
-    struct relay *relay;
     uint32_t id;
     enum session_state state;
     struct channel channel;
@@ -50,9 +49,8 @@ struct session {
     bool by_admin_socket;
     char database[SESSION_DATABASE_MAX + 1]; /* or "". Any name is taken, and means nothing. */
     struct registration registration;
-    struct log_position
-        told_end;            /* what SHOW MASTER STATUS last said to it; timeline 0 if nothing */
-    int64_t connected_at_ms; /* wall_ms */
+    /* What SHOW MASTER STATUS last said to it; timeline 0 if nothing. */
+    struct log_position told_end;
 
     enum packet_command command;
     uint64_t command_since_ms; /* steady_ms */

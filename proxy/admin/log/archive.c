@@ -1,7 +1,6 @@
 /* The statements that ask about the archive, wait for it, or add older history. */
 #include "proxy/admin/tables.h"
 
-#include "config/config.h"
 #include "store/archive/archive.h"
 #include "store/import/import.h"
 

@@ -2,7 +2,6 @@
 #include "proxy/gaps/gaps.h"
 #include "common/clock.h"
 #include "common/mem.h"
-#include "config/config.h"
 #include "proxy/admin/tables.h"
 #include "proxy/gaps/gap_text.h"
 

@@ -146,7 +146,7 @@ static void start(struct fixture *fixture, const char *text)
 
 static const char *run(struct fixture *fixture, const char *text)
 {
-    for (start(fixture, text); sql_is_running(fixture->sql);) {
+    for (start(fixture, text); fixture->sql->running;) {
         if (fixture->has_yielded) {
             fixture->has_yielded = false;
             sql_resume(fixture->sql);
@@ -201,11 +201,11 @@ static void an_abandoned_statement_says_no_more(void **state)
             fixture->has_yielded = false;
             sql_resume(fixture->sql);
         }
-        assert_true(sql_is_running(fixture->sql));
+        assert_true(fixture->sql->running);
         sql_abandon(fixture->sql);
         lane_drain(fixture->data.lanes.read);
         event_base_loop(fixture->data.loop, EVLOOP_NONBLOCK);
-        assert_false(sql_is_running(fixture->sql) || fixture->has_yielded || fixture->answer.len);
+        assert_false(fixture->sql->running || fixture->has_yielded || fixture->answer.len);
     }
 }
 
