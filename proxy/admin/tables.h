@@ -1,8 +1,8 @@
 /*
  * All that the statement language offers. Each file below has one topic, and ends in its table.
  *
- *     log/           what the relay stores: files, events, the index, gaps, retention, damage
- *     replication/   the link to the primary, stopping and re-pointing it, and the replicas' health
+ *     log/           what the relay stores: files, timelines, events, the index, gaps, retention
+ *     replication/   the link to the primary, promotions and peers, and the replicas' health
  *     diff/          consistency diffs
  *     server/        the relay as a server: help, configuration, connections, variables
  *     functions/     what an expression can call
@@ -31,9 +31,11 @@ extern const struct command history_commands[];
 extern const struct command index_commands[];
 extern const struct command retention_commands[];
 extern const struct command search_commands[];
+extern const struct command timeline_commands[];
 
 /* replication/ */
 extern const struct command failover_commands[];
+extern const struct command peer_commands[];
 extern const struct command promotion_commands[];
 extern const struct command replica_health_commands[];
 extern const struct command replica_status_commands[];
