@@ -303,6 +303,16 @@ void result_null(struct statement *statement)
     result_take(statement, NULL);
 }
 
+void result_uint_if(struct statement *statement, bool is_known, uint64_t number)
+{
+    result_take(statement, is_known ? value_of_uint(number).text : NULL);
+}
+
+void result_time_if(struct statement *statement, bool is_known, int64_t seconds_since_1970)
+{
+    result_take(statement, is_known ? value_of_time(seconds_since_1970).text : NULL);
+}
+
 void result_continue(struct statement *statement, result_more_fn *more, void (*release)(void *),
                      void *cursor)
 {

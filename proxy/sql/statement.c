@@ -196,6 +196,15 @@ void statement_on_cancel(struct statement *statement, void (*cancel)(void *arg),
     statement->cancel_arg = arg;
 }
 
+static void leave_to_release(UNUSED void *arg)
+{
+}
+
+void statement_defer_listing(struct statement *statement)
+{
+    statement_on_cancel(statement_defer(statement), leave_to_release, NULL);
+}
+
 void sql_abandon(struct sql_session *sql)
 {
     struct statement *statement = sql->running;

@@ -104,6 +104,9 @@ void result_uint(struct statement *statement, uint64_t number);
 void result_real(struct statement *statement, double number, unsigned decimals);
 void result_time(struct statement *statement, int64_t seconds_since_1970);
 void result_null(struct statement *statement);
+/* These two give NULL for what is not known. */
+void result_uint_if(struct statement *statement, bool is_known, uint64_t number);
+void result_time_if(struct statement *statement, bool is_known, int64_t seconds_since_1970);
 
 /*
  * For listings of any length. `more` adds a row or a few, and returns false when no more follow. It
@@ -134,3 +137,5 @@ void statement_done(void *arg, const struct error *failure);
 /* If the client goes away or the statement is killed, `cancel` is called in place of waiting for
  * statement_done, which must then not be called. */
 void statement_on_cancel(struct statement *statement, void (*cancel)(void *arg), void *arg);
+/* statement_defer for a listing whose `release` cancels the wait, so that it needs no `cancel`. */
+void statement_defer_listing(struct statement *statement);

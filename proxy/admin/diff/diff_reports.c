@@ -24,14 +24,6 @@ struct view {
     bool has_details;
 };
 
-static void add_time(struct statement *statement, int64_t seconds)
-{
-    if (seconds)
-        result_time(statement, seconds);
-    else
-        result_null(statement);
-}
-
 static void add_job(struct statement *statement, const struct diff_job *job)
 {
     struct diff_summary summary = diff_summarise(job);
@@ -40,11 +32,11 @@ static void add_job(struct statement *statement, const struct diff_job *job)
     result_text(statement, diff_state_name(diff_job_state(job)));
     result_uint(statement, summary.has_mismatch);
     result_real(statement, summary.percentage, 1);
-    add_time(statement, summary.eta);
+    result_time_if(statement, summary.eta != 0, summary.eta);
     result_uint(statement, diff_rows_compared(&summary.counts));
     result_uint(statement, summary.is_verified);
-    add_time(statement, job->started_at);
-    add_time(statement, job->ended_at);
+    result_time_if(statement, job->started_at != 0, job->started_at);
+    result_time_if(statement, job->ended_at != 0, job->ended_at);
     result_text(statement, job->waits_for);
     result_text(statement, diff_job_error(job) ? diff_job_error(job) : "");
     result_take(statement, omissions_describe(summary.omitted));

@@ -27,10 +27,7 @@ static bool run_show_status(struct statement *statement, struct error *err)
         result_real(statement, (double)status.behind_ms / 1000, 3);
     else
         result_null(statement);
-    if (status.oldest_time)
-        result_time(statement, status.oldest_time);
-    else
-        result_null(statement);
+    result_time_if(statement, status.oldest_time != 0, status.oldest_time);
     result_uint(statement, status.totals.files);
     result_uint(statement, status.totals.log_bytes);
     result_uint(statement, status.totals.stored_bytes);

@@ -53,11 +53,6 @@ static void on_slice(void *arg, const struct scan_slice *slice)
     statement_done(listing->statement, NULL);
 }
 
-/* The statement is then freed at once, and listing_free cancels the scan. */
-static void skip_wait(UNUSED void *arg)
-{
-}
-
 static bool list_next_event(struct statement *statement, void *arg)
 {
     struct event_listing *listing = arg;
@@ -73,7 +68,7 @@ static bool list_next_event(struct statement *statement, void *arg)
     }
     if (listing->status == SCAN_MORE || listing->status == SCAN_STOPPED) {
         listing->count = listing->sent = listing->info_bytes = 0;
-        statement_on_cancel(statement_defer(statement), skip_wait, NULL);
+        statement_defer_listing(statement);
         scan_read(listing->scan, SLICE_BYTES);
         return true;
     }

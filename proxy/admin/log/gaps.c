@@ -52,10 +52,7 @@ static bool more_sequences(struct statement *statement, void *cursor)
         return false;
     if (sequence->has_begun) {
         result_text(statement, sequence_name(tracker->flavour, sequence).text);
-        if (sequence->highest < UINT64_MAX)
-            result_uint(statement, sequence->highest + 1);
-        else
-            result_null(statement);
+        result_uint_if(statement, sequence->highest < UINT64_MAX, sequence->highest + 1);
         result_uint(statement, sequence->gap_count - sequence->expired_count);
         result_uint(statement, sequence->expired_count - sequence->explained_count);
         result_uint(statement, sequence->out_of_order);

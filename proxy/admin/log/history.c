@@ -16,7 +16,7 @@ struct file_stretch {
 
 static void add_file_time(struct statement *statement, const struct binlog_file *file)
 {
-    result_take(statement, file->has_bad_header ? NULL : value_of_time(file->header.time).text);
+    result_time_if(statement, !file->has_bad_header, file->header.time);
 }
 
 static uint64_t bytes_from(const struct store *store, const struct binlog_file *file)

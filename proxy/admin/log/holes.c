@@ -8,19 +8,12 @@ struct hole_listing {
     size_t rows; /* of that timeline so far; the hole before its first file counts as one */
 };
 
-static void put_gtids(struct statement *statement, const struct gtid_set *gtids)
-{
-    char *text = gtid_set_format_state(gtids);
-    result_text(statement, text);
-    free(text);
-}
-
 static void put_hole_before_timeline(struct statement *statement, const struct timeline *timeline)
 {
     result_uint(statement, timeline->number);
     result_null(statement);
     result_null(statement);
-    put_gtids(statement, timeline->hole);
+    result_take(statement, gtid_set_format_state(timeline->hole));
     result_text(statement, "transactions that the primary had purged, given up with START REPLICA "
                            "FORCE");
 }
@@ -31,7 +24,7 @@ static void put_file_hole(struct statement *statement, const struct timeline *ti
     result_uint(statement, timeline->number);
     result_text(statement, hole->name);
     result_uint(statement, hole->offset);
-    put_gtids(statement, hole->missing);
+    result_take(statement, gtid_set_format_state(hole->missing));
     result_text(statement, hole_cause_texts[hole->cause]);
 }
 

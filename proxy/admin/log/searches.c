@@ -96,11 +96,6 @@ static void on_searched(void *arg, const struct error *failure)
     statement_done(listing->statement, failure);
 }
 
-/* The statement is then freed at once, and listing_free ends the search. */
-static void skip_wait(UNUSED void *arg)
-{
-}
-
 static bool list_next_row(struct statement *statement, void *arg)
 {
     struct search_listing *listing = arg;
@@ -110,7 +105,7 @@ static bool list_next_row(struct statement *statement, void *arg)
         result_take(statement, cell);
     if (taken || search_is_over(listing->search))
         return taken;
-    statement_on_cancel(statement_defer(statement), skip_wait, NULL);
+    statement_defer_listing(statement);
     search_continue(listing->search, on_searched, listing);
     return true;
 }

@@ -11,14 +11,6 @@ struct health_listing {
     struct replica_health row;
 };
 
-static void add_number(struct statement *statement, bool is_known, uint64_t number)
-{
-    if (is_known)
-        result_uint(statement, number);
-    else
-        result_null(statement);
-}
-
 /* The server's own words follow the error's number. They can quote a row or a statement. */
 static void add_error(struct statement *statement, const struct replica_health *row)
 {
@@ -33,13 +25,13 @@ static void add_error(struct statement *statement, const struct replica_health *
 static void add_row(struct statement *statement, const struct replica_health *row)
 {
     result_text(statement, address_format(&row->key.address).text);
-    add_number(statement, row->server_id != 0, row->server_id);
+    result_uint_if(statement, row->server_id != 0, row->server_id);
     result_text(statement, replica_state_name(row->state));
     result_take(statement, row->applied ? gtid_set_format(row->applied) : NULL);
-    add_number(statement, row->has_lag, row->seconds_behind);
+    result_uint_if(statement, row->has_lag, row->seconds_behind);
     result_take(statement, row->errant ? gtid_set_format_state(row->errant) : NULL);
     result_take(statement, row->verified ? gtid_set_format(row->verified) : NULL);
-    add_number(statement, row->is_watched, row->drifted_rows);
+    result_uint_if(statement, row->is_watched, row->drifted_rows);
     add_error(statement, row);
 }
 

@@ -13,11 +13,6 @@
 
 /* The summary */
 
-static void add_known(struct statement *statement, bool is_known, uint64_t number)
-{
-    result_take(statement, is_known ? value_of_uint(number).text : NULL);
-}
-
 static void add_relay(struct statement *statement)
 {
     const struct config *config = statement_config(statement);
@@ -42,7 +37,7 @@ static void add_link(struct statement *statement)
     result_text(statement, follows_archive ? NULL : address_format(&link.address).text);
     result_text(statement, current ? current->origin.version : NULL);
     result_text(statement, follows_archive ? "following the archive" : link.state);
-    add_known(statement, link.is_mirroring, link.lag_seconds);
+    result_uint_if(statement, link.is_mirroring, link.lag_seconds);
     result_text(statement, link.is_acknowledging ? "Yes" : "No");
 }
 
@@ -149,7 +144,7 @@ static bool add_next_step(struct statement *statement, void *cursor)
     result_real(statement, step->transactions, 1);
     result_uint(statement, (uint64_t)step->stored_bytes);
     result_uint(statement, (uint64_t)step->sent_bytes);
-    add_known(statement, step->has_mirror_lag, step->mirror_lag);
+    result_uint_if(statement, step->has_mirror_lag, step->mirror_lag);
     result_uint(statement, step->replica_lag);
     return true;
 }
