@@ -79,8 +79,7 @@ static void finish_lines(struct printer *printer, bool ok)
 
 static const char *cell(const json_t *table, size_t row, size_t column)
 {
-    const char *text = json_string_value(json_array_get(json_array_get(table, row), column));
-    return text ? text : "";
+    return cell_text(json_array_get(json_array_get(table, row), column));
 }
 
 static void print_aligned(const json_t *table, const int *widths, size_t columns)

@@ -132,3 +132,19 @@ json_t *admin_client_query(struct admin_client *client, const char *statement, s
     json_decref(rows);
     return NULL;
 }
+
+const char *cell_text(const json_t *cell)
+{
+    return json_is_string(cell) ? json_string_value(cell) : "";
+}
+
+const char *row_text(const json_t *row, const char *column)
+{
+    return cell_text(json_object_get(row, column));
+}
+
+json_int_t row_number(const json_t *row, const char *column)
+{
+    const json_t *cell = json_object_get(row, column);
+    return json_is_real(cell) ? (json_int_t)json_real_value(cell) : json_integer_value(cell);
+}

@@ -27,3 +27,9 @@ MUST_CHECK bool admin_client_run(struct admin_client *client, const char *statem
                                  admin_row_fn *take, void *arg, struct error *err);
 /* A new object of one row's values by name. */
 MUST_CHECK json_t *admin_row_object(const json_t *names, const json_t *values);
+
+/* A cell's text, or "" if it is NULL, missing or no text. */
+const char *cell_text(const json_t *cell);
+/* The same by the column's name. A number is cut to a whole one, and anything else gives 0. */
+const char *row_text(const json_t *row, const char *column);
+json_int_t row_number(const json_t *row, const char *column);

@@ -25,17 +25,6 @@ struct diff_watch {
     char *last_notice;
 };
 
-static const char *text_of(const json_t *row, const char *column)
-{
-    const char *text = json_string_value(json_object_get(row, column));
-    return text ? text : "";
-}
-
-static json_int_t number_of(const json_t *row, const char *column)
-{
-    return json_integer_value(json_object_get(row, column));
-}
-
 /* A table's name may hold anything, also what a terminal would obey. */
 static void print_escaped(FILE *to, const char *before, const char *text, const char *after)
 {
@@ -60,7 +49,7 @@ static json_t *ask(struct diff_watch *watch, char *statement)
 
 static void show_progress(struct diff_watch *watch, const json_t *job)
 {
-    const char *notice = text_of(job, *text_of(job, "Error") ? "Error" : "Paused_While");
+    const char *notice = row_text(job, *row_text(job, "Error") ? "Error" : "Paused_While");
     if (*notice && (!watch->last_notice || strcmp(notice, watch->last_notice) != 0)) {
         progress_clear(&watch->progress);
         print_escaped(stderr, "binrelay: waiting: ", notice, "\n");
@@ -68,12 +57,12 @@ static void show_progress(struct diff_watch *watch, const json_t *job)
         watch->last_notice = xstrdup(notice);
     }
     char label[96];
-    if (*text_of(job, "Repair_State"))
-        snprintf(label, sizeof label, "repairing, %lld rows", number_of(job, "Repaired_Rows"));
+    if (*row_text(job, "Repair_State"))
+        snprintf(label, sizeof label, "repairing, %lld rows", row_number(job, "Repaired_Rows"));
     else
-        snprintf(label, sizeof label, "%s, %lld rows%s", text_of(job, "State"),
-                 number_of(job, "Rows_Compared"),
-                 number_of(job, "Has_Mismatch") ? ", DIFFERENT" : "");
+        snprintf(label, sizeof label, "%s, %lld rows%s", row_text(job, "State"),
+                 row_number(job, "Rows_Compared"),
+                 row_number(job, "Has_Mismatch") ? ", DIFFERENT" : "");
     double percentage = json_number_value(json_object_get(job, "Progress"));
     progress_show(&watch->progress, label, (uint64_t)(percentage * PERMILLE / 100), PERMILLE);
 }
@@ -84,7 +73,7 @@ static json_t *await_end(struct diff_watch *watch)
     for (json_t *rows; (rows = ask(watch, xasprintf("SHOW DIFFS WHERE Id = %lld", watch->id)));) {
         json_t *job = json_incref(json_array_get(rows, 0));
         json_decref(rows);
-        const char *state = text_of(job, "State");
+        const char *state = row_text(job, "State");
         if (strcmp(state, "pending") != 0 && strcmp(state, "started") != 0) {
             progress_clear(&watch->progress);
             if (!job)
@@ -104,29 +93,29 @@ static void print_table(const json_t *table)
                                               {"Extra_Rows_Source", "only on the source"},
                                               {"Extra_Rows_Target", "only on the target"},
                                               {"Unverified_Rows", "unverified"}};
-    print_escaped(stdout, "", text_of(table, "Table"), ": ");
-    printf("%lld rows compared", number_of(table, "Rows_Compared"));
+    print_escaped(stdout, "", row_text(table, "Table"), ": ");
+    printf("%lld rows compared", row_number(table, "Rows_Compared"));
     for (size_t i = 0; i < ARRAY_LEN(findings); i++) {
-        if (number_of(table, findings[i][0]))
-            printf(", %lld %s", number_of(table, findings[i][0]), findings[i][1]);
+        if (row_number(table, findings[i][0]))
+            printf(", %lld %s", row_number(table, findings[i][0]), findings[i][1]);
     }
-    const char *error = text_of(table, "Error");
+    const char *error = row_text(table, "Error");
     print_escaped(stdout, *error ? "; " : "", error, "\n");
 }
 
 static void print_omission(const json_t *omission)
 {
-    print_escaped(stdout, "Not compared: ", text_of(omission, "Name"), ": ");
-    puts(text_of(omission, "Reason"));
+    print_escaped(stdout, "Not compared: ", row_text(omission, "Name"), ": ");
+    puts(row_text(omission, "Reason"));
 }
 
 static void print_repair(const json_t *table)
 {
-    if (!number_of(table, "Repaired_Rows") && !number_of(table, "Unrepaired_Rows"))
+    if (!row_number(table, "Repaired_Rows") && !row_number(table, "Unrepaired_Rows"))
         return;
-    print_escaped(stdout, "", text_of(table, "Table"), ": ");
-    printf("%lld rows repaired", number_of(table, "Repaired_Rows"));
-    const char *error = text_of(table, "Repair_Error");
+    print_escaped(stdout, "", row_text(table, "Table"), ": ");
+    printf("%lld rows repaired", row_number(table, "Repaired_Rows"));
+    const char *error = row_text(table, "Repair_Error");
     print_escaped(stdout, *error ? "; " : "", error, "\n");
 }
 
@@ -141,9 +130,9 @@ static void print_view(struct diff_watch *watch, const char *view, void (*print)
 /* If it has not, this says why. */
 static bool has_completed(const struct diff_watch *watch, const json_t *job, const char *what)
 {
-    const char *state = text_of(job, "State");
-    if (*text_of(job, "Error"))
-        print_escaped(stderr, "binrelay: ", text_of(job, "Error"), "\n");
+    const char *state = row_text(job, "State");
+    if (*row_text(job, "Error"))
+        print_escaped(stderr, "binrelay: ", row_text(job, "Error"), "\n");
     if (strcmp(state, "completed") == 0)
         return true;
     printf("%s %lld did not complete: its state is %s. RESUME DIFF %lld goes on with it.\n", what,
@@ -156,11 +145,11 @@ static int sum_up_repair(struct diff_watch *watch, const json_t *job)
     print_view(watch, "", print_repair);
     if (!has_completed(watch, job, "The repair of diff"))
         return EXIT_UNSURE;
-    if (number_of(job, "Unrepaired_Rows") || *text_of(job, "Error")) {
+    if (row_number(job, "Unrepaired_Rows") || *row_text(job, "Error")) {
         printf("Not all is repaired. See SHOW DIFF %lld.\n", watch->id);
         return EXIT_DIFFERENT;
     }
-    if (!number_of(job, "Verified")) {
+    if (!row_number(job, "Verified")) {
         printf("The rows that were found are repaired, but not all was verified. See SHOW DIFF "
                "%lld.\n",
                watch->id);
@@ -187,19 +176,19 @@ static int sum_up(struct diff_watch *watch, const json_t *job)
     print_view(watch, "OMITTED WHERE Kind <> 'system_schema'", print_omission);
     if (!has_completed(watch, job, "Diff"))
         return EXIT_UNSURE;
-    if (number_of(job, "Has_Mismatch") && watch->repairs)
+    if (row_number(job, "Has_Mismatch") && watch->repairs)
         return repair(watch);
-    if (number_of(job, "Has_Mismatch")) {
+    if (row_number(job, "Has_Mismatch")) {
         printf("Different. See SHOW DIFF %lld ROWS and SHOW DIFF %lld REPAIR.\n", watch->id,
                watch->id);
         return EXIT_DIFFERENT;
     }
-    if (!number_of(job, "Verified")) {
+    if (!row_number(job, "Verified")) {
         printf("No difference was found, but not all was verified. See SHOW DIFF %lld LOG.\n",
                watch->id);
         return EXIT_UNSURE;
     }
-    const char *omitted = text_of(job, "Omitted");
+    const char *omitted = row_text(job, "Omitted");
     printf("Equal%s%s.\n", *omitted ? ", leaving out " : "", omitted);
     return EXIT_EQUAL;
 }
@@ -209,7 +198,7 @@ static int run_diff(struct diff_watch *watch, char *create)
     json_t *created = ask(watch, create);
     if (!created)
         return EXIT_UNSURE;
-    watch->id = number_of(json_array_get(created, 0), "Id");
+    watch->id = row_number(json_array_get(created, 0), "Id");
     json_decref(created);
     json_t *job = await_end(watch);
     int status = job ? sum_up(watch, job) : EXIT_UNSURE;

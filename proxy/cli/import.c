@@ -35,8 +35,7 @@ struct import_run {
 
 static const char *first_text(const json_t *rows, const char *column)
 {
-    const char *text = json_string_value(json_object_get(json_array_get(rows, 0), column));
-    return text ? text : "";
+    return row_text(json_array_get(rows, 0), column);
 }
 
 static bool find_oldest(struct import_run *run, struct error *err)

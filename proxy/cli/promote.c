@@ -19,8 +19,7 @@ struct promote_arguments {
 
 static const char *cell(const json_t *values, enum step_column column)
 {
-    const char *text = json_string_value(json_array_get(values, column));
-    return text ? text : "";
+    return cell_text(json_array_get(values, column));
 }
 
 /* A server's error may hold anything, also what a terminal would obey. */

@@ -27,20 +27,9 @@ struct relay_view {
     json_t *summary, *alerts, *replicas, *peers, *archive, *diffs;
 };
 
-static const char *text_of(const json_t *row, const char *column)
-{
-    const char *text = json_string_value(json_object_get(row, column));
-    return text ? text : "";
-}
-
 static bool says(const json_t *row, const char *column, const char *text)
 {
-    return strcmp(text_of(row, column), text) == 0;
-}
-
-static long long number_in(const json_t *row, const char *column)
-{
-    return (long long)json_number_value(json_object_get(row, column));
+    return strcmp(row_text(row, column), text) == 0;
 }
 
 /* Servers and clients have chosen much of the text, so it must not steer the terminal. */
@@ -64,7 +53,7 @@ static void print_line(const char *format, ...)
 static bool is_rule_of(const json_t *alert, const char *state)
 {
     static const char family[] = "BinrelayReplica";
-    const char *name = text_of(alert, "Alert");
+    const char *name = row_text(alert, "Alert");
     return strncmp(name, family, strlen(family)) == 0 &&
            strcasecmp(name + strlen(family), state) == 0;
 }
@@ -73,15 +62,15 @@ static bool is_rule_of(const json_t *alert, const char *state)
  */
 static void add_replica_alerts(json_t *firing, const json_t *rule, const json_t *replicas)
 {
-    const char *summary = text_of(rule, "Summary"), *blank = strstr(summary, "{}");
+    const char *summary = row_text(rule, "Summary"), *blank = strstr(summary, "{}");
     for (size_t i = 0; blank && i < json_array_size(replicas); i++) {
         const json_t *replica = json_array_get(replicas, i);
-        if (!is_rule_of(rule, text_of(replica, "State")))
+        if (!is_rule_of(rule, row_text(replica, "State")))
             continue;
         json_t *alert = must_exist(json_deep_copy(rule));
         json_object_set_new(alert, "Summary",
                             json_sprintf("%.*s%s%s", (int)(blank - summary), summary,
-                                         text_of(replica, "Address"), blank + strlen("{}")));
+                                         row_text(replica, "Address"), blank + strlen("{}")));
         json_object_set(alert, "Detail", json_object_get(replica, "Error"));
         json_array_append_new(firing, alert);
     }
@@ -102,7 +91,7 @@ static json_t *select_firing(json_t *all, const json_t *replicas)
     json_t *firing = must_exist(json_array());
     for (size_t i = 0; i < json_array_size(all); i++) {
         json_t *alert = json_array_get(all, i);
-        if (!number_in(alert, "Firing"))
+        if (!row_number(alert, "Firing"))
             add_replica_alerts(firing, alert, replicas);
         else if (!is_about_a_state(alert))
             json_array_append(firing, alert);
@@ -155,7 +144,7 @@ static struct lag_text lag_of(const json_t *row)
 {
     struct lag_text lag = {""};
     if (json_is_number(json_object_get(row, "Seconds_Behind")))
-        snprintf(lag.text, sizeof lag.text, ", %lld s behind", number_in(row, "Seconds_Behind"));
+        snprintf(lag.text, sizeof lag.text, ", %lld s behind", row_number(row, "Seconds_Behind"));
     return lag;
 }
 
@@ -169,10 +158,10 @@ static void print_alerts(const json_t *alerts)
     for (size_t i = 0; i < MIN(count, LINES_PER_LIST); i++) {
         const json_t *alert = json_array_get(alerts, i);
         print_line("%-10s%s", says(alert, "Severity", "critical") ? "CRITICAL" : "WARNING",
-                   text_of(alert, "Summary"));
-        if (*text_of(alert, "Detail"))
-            print_line("%-10s%s", "", text_of(alert, "Detail"));
-        print_line("%-10sDo: %s", "", text_of(alert, "Advice"));
+                   row_text(alert, "Summary"));
+        if (*row_text(alert, "Detail"))
+            print_line("%-10s%s", "", row_text(alert, "Detail"));
+        print_line("%-10sDo: %s", "", row_text(alert, "Advice"));
     }
     if (count > LINES_PER_LIST)
         printf("%-10sand %zu more\n", "", count - LINES_PER_LIST);
@@ -180,24 +169,24 @@ static void print_alerts(const json_t *alerts)
 
 static void print_log(const json_t *summary, const json_t *archive)
 {
-    bool has_primary = *text_of(summary, "Primary");
-    print_line("%-10s%s%s%s%s%s", "Primary", text_of(summary, "Primary"), has_primary ? ", " : "",
-               text_of(summary, "State"), lag_of(summary).text,
+    bool has_primary = *row_text(summary, "Primary");
+    print_line("%-10s%s%s%s%s%s", "Primary", row_text(summary, "Primary"), has_primary ? ", " : "",
+               row_text(summary, "State"), lag_of(summary).text,
                says(summary, "Acknowledging", "Yes") ? ", acknowledging commits" : "");
-    if (*text_of(summary, "Oldest_Time"))
+    if (*row_text(summary, "Oldest_Time"))
         print_line("%-10sback to %s UTC, %.1f MiB on this disk", "History",
-                   text_of(summary, "Oldest_Time"),
-                   (double)number_in(summary, "Local_Bytes") / MIB);
+                   row_text(summary, "Oldest_Time"),
+                   (double)row_number(summary, "Local_Bytes") / MIB);
     else
         print_line("%-10snothing is stored yet", "History");
-    print_line("%-10s%s%s", "Archive", text_of(archive, "State"), lag_of(archive).text);
+    print_line("%-10s%s%s", "Archive", row_text(archive, "State"), lag_of(archive).text);
 }
 
 /* Those in trouble come first. */
 static void print_replicas(const json_t *replicas, const json_t *summary)
 {
     size_t count = json_array_size(replicas), printed = 0;
-    long long streams = number_in(summary, "Streams");
+    long long streams = row_number(summary, "Streams");
     print_line("%-10s%zu of %zu ok, %lld stream%s", "Replicas", count_ok(replicas), count, streams,
                plural((uint64_t)streams));
     for (size_t i = 0; i < 2 * count && printed < LINES_PER_LIST; i++) {
@@ -205,9 +194,9 @@ static void print_replicas(const json_t *replicas, const json_t *summary)
         if (says(replica, "State", "ok") != (i >= count))
             continue;
         /* No alert tells of one that is ok only as far as its stream shows. */
-        const char *doubt = i >= count ? text_of(replica, "Error") : "";
-        print_line("%-10s%s, %s%s%s%s", "", text_of(replica, "Address"), text_of(replica, "State"),
-                   lag_of(replica).text, *doubt ? "; " : "", doubt);
+        const char *doubt = i >= count ? row_text(replica, "Error") : "";
+        print_line("%-10s%s, %s%s%s%s", "", row_text(replica, "Address"),
+                   row_text(replica, "State"), lag_of(replica).text, *doubt ? "; " : "", doubt);
         printed++;
     }
     if (count > printed)
@@ -217,24 +206,24 @@ static void print_replicas(const json_t *replicas, const json_t *summary)
 static void print_screen(const struct relay_view *view)
 {
     const json_t *summary = json_array_get(view->summary, 0);
-    const char *cluster = text_of(summary, "Cluster");
+    const char *cluster = row_text(summary, "Cluster");
     print_line("%s%sbinrelay %s on %s, server id %lld", cluster, *cluster ? ": " : "",
-               text_of(summary, "Version"), text_of(summary, "Address"),
-               number_in(summary, "Server_Id"));
+               row_text(summary, "Version"), row_text(summary, "Address"),
+               row_number(summary, "Server_Id"));
     putchar('\n');
     print_alerts(view->alerts);
     putchar('\n');
     print_log(summary, json_array_get(view->archive, 0));
     for (size_t i = 0; i < json_array_size(view->peers); i++) {
         const json_t *peer = json_array_get(view->peers, i);
-        print_line("%-10s%s, %s", i ? "" : "Peers", text_of(peer, "Address"),
-                   text_of(peer, "State"));
+        print_line("%-10s%s, %s", i ? "" : "Peers", row_text(peer, "Address"),
+                   row_text(peer, "State"));
     }
     print_replicas(view->replicas, summary);
     for (size_t i = 0; i < json_array_size(view->diffs); i++) {
         const json_t *diff = json_array_get(view->diffs, i);
-        print_line("%-10s%lld on %s, %lld%% done", i ? "" : "Diffs", number_in(diff, "Id"),
-                   text_of(diff, "Target"), number_in(diff, "Progress"));
+        print_line("%-10s%lld on %s, %lld%% done", i ? "" : "Diffs", row_number(diff, "Id"),
+                   row_text(diff, "Target"), row_number(diff, "Progress"));
     }
 }
 
@@ -270,11 +259,11 @@ static void print_brief(const char *name, const struct relay_view *view)
     char more[48] = "";
     if (alerts > 1)
         snprintf(more, sizeof more, " And %zu more.", alerts - 1);
-    const char *cluster = text_of(summary, "Cluster");
+    const char *cluster = row_text(summary, "Cluster");
     print_line("%s  %-8s  %s%s%s%s, %zu of %zu replicas ok.%s%s%s", name,
-               worst ? text_of(worst, "Severity") : "ok", cluster, *cluster ? ": " : "",
-               text_of(summary, "State"), lag_of(summary).text, count_ok(view->replicas),
-               json_array_size(view->replicas), worst ? " " : "", text_of(worst, "Summary"), more);
+               worst ? row_text(worst, "Severity") : "ok", cluster, *cluster ? ": " : "",
+               row_text(summary, "State"), lag_of(summary).text, count_ok(view->replicas),
+               json_array_size(view->replicas), worst ? " " : "", row_text(worst, "Summary"), more);
 }
 
 static int show_line(const char *path, const char *name)
