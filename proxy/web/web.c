@@ -107,9 +107,7 @@ static void answer(struct web_request *request, int status, const char *content_
 static void refuse(struct web_request *request, int status, int code, const char *message)
 {
     struct buf body = {0};
-    buf_printf(&body, "{\"error\":{\"code\":%d,\"message\":", code);
-    escape_as_json(&body, message, strlen(message));
-    buf_put_text(&body, "}}\n");
+    put_json_error(&body, code, message);
     answer(request, status, JSON, body.data, body.len);
     buf_free(&body);
 }

@@ -84,10 +84,7 @@ static void json_ok(struct session *session)
 
 static void json_error(struct session *session, int code, const char *message)
 {
-    struct buf *out = &session->exchange->out;
-    buf_printf(out, "{\"error\":{\"code\":%d,\"message\":", code);
-    escape_as_json(out, message, strlen(message));
-    buf_put_text(out, "}}\n");
+    put_json_error(&session->exchange->out, code, message);
 }
 
 static void json_columns(struct session *session, const struct reply_column *columns, size_t count)

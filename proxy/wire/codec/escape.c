@@ -92,6 +92,13 @@ void escape_as_json(struct buf *out, const char *bytes, size_t size)
     buf_put_u8(out, '"');
 }
 
+void put_json_error(struct buf *out, int code, const char *message)
+{
+    buf_printf(out, "{\"error\":{\"code\":%d,\"message\":", code);
+    escape_as_json(out, message, strlen(message));
+    buf_put_text(out, "}}\n");
+}
+
 static size_t count_digits(const char *at, const char *end)
 {
     const char *first = at;
