@@ -11,15 +11,11 @@
 #include "common/protocol/compressor.h"
 #include "common/protocol/tls_options.h"
 #include "config/age_keys.h"
+#include "config/texts.h"
 #include "config/user.h"
 
 struct addresses {
     struct address *items;
-    size_t count;
-};
-
-struct texts {
-    char **items;
     size_t count;
 };
 
@@ -192,10 +188,14 @@ void config_reconcile(struct config *fresh, const struct config *running, struct
 
 /* "90s", "1h30m", "7d" and "64KiB", "10GB", as the file and the statements take and show them. */
 MUST_CHECK bool duration_parse(const char *text, uint64_t *ms, struct error *err);
-MUST_CHECK bool table_pattern_check(const char *text, struct error *err);
 MUST_CHECK bool size_parse(const char *text, uint64_t *bytes, struct error *err);
 struct unit_text {
     char text[32];
 };
 struct unit_text duration_format(uint64_t ms);
 struct unit_text size_format(uint64_t bytes);
+
+/* Takes true, yes, on and 1, and their opposites, in any case. */
+MUST_CHECK bool boolean_parse(const char *text, bool *truth);
+/* Fails unless the text has the form "db.table" or "db.*". */
+MUST_CHECK bool table_pattern_check(const char *text, struct error *err);

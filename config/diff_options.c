@@ -22,19 +22,6 @@ struct diff_option {
     uint64_t min, max;
 };
 
-static void texts_add(struct texts *texts, char *text)
-{
-    texts->items = xrealloc(texts->items, (texts->count + 1) * sizeof *texts->items);
-    texts->items[texts->count++] = text;
-}
-
-static void texts_free(struct texts *texts)
-{
-    for (size_t i = 0; i < texts->count; i++)
-        free(texts->items[i]);
-    free(texts->items);
-}
-
 static bool set_number(const struct diff_option *option, void *field, const char *value,
                        struct error *err)
 {
@@ -63,14 +50,7 @@ static bool set_size(const struct diff_option *option UNUSED, void *field, const
 static bool set_flag(const struct diff_option *option UNUSED, void *field, const char *value,
                      struct error *err)
 {
-    static const char *const words[] = {"false", "true", "0", "1", "off", "on", "no", "yes"};
-    for (size_t i = 0; i < ARRAY_LEN(words); i++) {
-        if (strcasecmp(value, words[i]) == 0) {
-            *(bool *)field = i % 2;
-            return true;
-        }
-    }
-    return fail(err, "expected true or false");
+    return boolean_parse(value, field) || fail(err, "expected true or false");
 }
 
 static bool set_method(const struct diff_option *option UNUSED, void *field, const char *value,
@@ -242,15 +222,6 @@ bool diff_options_fill(struct diff_options *options, const struct texts *tables,
             return false;
     }
     return true;
-}
-
-static bool texts_equal(const struct texts *a, const struct texts *b)
-{
-    for (size_t i = 0; i < a->count && i < b->count; i++) {
-        if (strcmp(a->items[i], b->items[i]) != 0)
-            return false;
-    }
-    return a->count == b->count;
 }
 
 bool diff_options_equal(const struct diff_options *a, const struct diff_options *b)

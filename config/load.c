@@ -108,9 +108,9 @@ static bool read_scalar(const struct record_reader *reader, const struct option_
         return fail_node(reader, node, err, "%s%s: %s", reader->prefix, option->key, err->message);
     const char *warning = option->type == &type_password ? password_warning(node) : NULL;
     if (warning)
-        *(char **)list_append(&loader->config->warnings, sizeof(char *)) =
-            xasprintf("%s:%u: %s%s: %s", loader->document.name, node->line, reader->prefix,
-                      option->key, warning);
+        texts_add(&loader->config->warnings,
+                  xasprintf("%s:%u: %s%s: %s", loader->document.name, node->line, reader->prefix,
+                            option->key, warning));
     return true;
 }
 

@@ -24,14 +24,7 @@ static bool parse_boolean(UNUSED const struct loader *loader,
                           UNUSED const struct option_def *option, const char *text, void *value,
                           struct error *err)
 {
-    static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
-    for (size_t i = 0; i < ARRAY_LEN(words); i++) {
-        if (strcasecmp(text, words[i]) == 0) {
-            *(bool *)value = i % 2;
-            return true;
-        }
-    }
-    return fail(err, "'%.60s' is neither true nor false", text);
+    return boolean_parse(text, value) || fail(err, "'%.60s' is neither true nor false", text);
 }
 
 static void show_boolean(UNUSED const struct option_def *option, const void *value, struct buf *out)

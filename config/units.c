@@ -1,4 +1,4 @@
-/* Parses and formats durations and sizes, such as 1h30m and 64KiB. */
+/* Parses and formats durations and sizes, such as 1h30m and 64KiB, and parses truth values. */
 #include "config/config.h"
 
 #include <ctype.h>
@@ -123,4 +123,16 @@ struct unit_text duration_format(uint64_t ms)
 struct unit_text size_format(uint64_t bytes)
 {
     return format_amount(bytes, size_units);
+}
+
+bool boolean_parse(const char *text, bool *truth)
+{
+    static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
+    for (size_t i = 0; i < ARRAY_LEN(words); i++) {
+        if (strcasecmp(text, words[i]) == 0) {
+            *truth = i % 2;
+            return true;
+        }
+    }
+    return false;
 }

@@ -74,9 +74,7 @@ void config_free(struct config *config)
         return;
     free_record(&type_config, config);
     age_identities_free(&config->archive.identities);
-    for (size_t i = 0; i < config->warnings.count; i++)
-        free(config->warnings.items[i]);
-    free(config->warnings.items);
+    texts_free(&config->warnings);
     free(config->path);
     free(config);
 }

@@ -63,8 +63,7 @@ static bool add_tables(struct texts *tables, char *patterns, struct error *err)
         pattern += strspn(pattern, " ");
         if (!table_pattern_check(pattern, err))
             return false;
-        tables->items = xrealloc(tables->items, (tables->count + 1) * sizeof *tables->items);
-        tables->items[tables->count++] = pattern;
+        texts_add(tables, xstrdup(pattern));
     }
     return true;
 }
@@ -103,6 +102,6 @@ int cli_undo(int argc, char **argv)
 {
     struct undo_request request = {.out = stdout, .warn = warn};
     int status = parse_and_run(argc, argv, &request);
-    free(request.tables.items);
+    texts_free(&request.tables);
     return status;
 }

@@ -22,14 +22,13 @@ struct search_listing {
 static bool read_list(struct statement *statement, const char *what, struct texts *list,
                       struct error *err)
 {
-    list->items = xcalloc(LIST_ITEMS_MAX, sizeof *list->items);
     do {
         const char *text;
         if (list->count == LIST_ITEMS_MAX)
             return fail(err, "a search takes lists of %d items at most", LIST_ITEMS_MAX);
         if (!expect_value(statement, what, &text, err))
             return false;
-        list->items[list->count++] = xstrdup(text);
+        texts_add(list, xstrdup(text));
     } while (accept_symbol(statement, ","));
     return true;
 }
