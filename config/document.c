@@ -218,8 +218,7 @@ static bool parse_map(struct parser *parser, struct document_node *map, unsigned
             merged = value;
             continue;
         }
-        /* A key without a value may be part of a password, so load.c refuses it without its name.
-         */
+        /* A key without a value may be part of a password, so load.c refuses it unnamed. */
         const struct document_node *earlier = map_find_key(map, key->text);
         if (earlier && !(map->is_flow && node_is_null(value)))
             return fail_at(parser->document, key->line, err,

@@ -49,8 +49,7 @@ bool finish_user(const struct record_reader *reader, struct error *err)
         return fail_key(reader, "hosts", err,
                         "%shosts is empty: list ranges, or remove it to allow any host",
                         reader->prefix);
-    /* While the primary is away, a SHUTDOWN or a PURGE that was meant for it would hit the relay.
-     */
+    /* While the primary is away, a SHUTDOWN or a PURGE meant for it would hit the relay. */
     if (user->forward.user && user->role == ROLE_ADMIN)
         return fail_key(reader, "role", err,
                         "the user '%s' has forward, so it cannot be an admin of the relay: give it "

@@ -1,5 +1,4 @@
-/* Gives the diff engine what it needs of the relay: the primary, the replicas, and their streams.
- */
+/* Gives the diff engine what it needs of the relay: the primary, and the replicas' streams. */
 #pragma once
 
 #include "diff/engine.h"

@@ -1,4 +1,4 @@
-/* Gives the streams what they need of the link to the primary, the gaps and the scrub. */
+/* Gives the streams what they need of the link to the primary, the gaps, health and the scrub. */
 #include "proxy/stream_host.h"
 
 #include "proxy/gaps/gaps.h"

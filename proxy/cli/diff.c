@@ -1,5 +1,4 @@
-/* binrelay diff: starts a diff on the running relay, waits for it, sums it up, and may have it
- * repaired. */
+/* binrelay diff: has the running relay compare a replica, and perhaps repair it, and sums up. */
 #include "proxy/cli/cli.h"
 
 #include "common/client/sql_text.h"
@@ -127,7 +126,7 @@ static void print_view(struct diff_watch *watch, const char *view, void (*print)
     json_decref(rows);
 }
 
-/* If it has not, this says why. */
+/* Prints the job's error, and its state unless that is "completed". */
 static bool has_completed(const struct diff_watch *watch, const json_t *job, const char *what)
 {
     const char *state = row_text(job, "State");

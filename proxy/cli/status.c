@@ -58,8 +58,7 @@ static bool is_rule_of(const json_t *alert, const char *state)
            strcasecmp(name + strlen(family), state) == 0;
 }
 
-/* The relay has no alert for a replica that is only connected, so the rule is applied to all here.
- */
+/* The relay has alerts only for expected and watched replicas, so here the rule is put to all. */
 static void add_replica_alerts(json_t *firing, const json_t *rule, const json_t *replicas)
 {
     const char *summary = row_text(rule, "Summary"), *blank = strstr(summary, "{}");

@@ -56,7 +56,7 @@ static int run(struct undo_request request, const char *config_path)
     return result.is_complete ? EXIT_SUCCESS : EXIT_INCOMPLETE;
 }
 
-/* It cuts the argument up. */
+/* Cuts `patterns` apart in place, at its commas. */
 static bool add_tables(struct texts *tables, char *patterns, struct error *err)
 {
     for (char *pattern; (pattern = strsep(&patterns, ","));) {

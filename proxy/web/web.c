@@ -32,11 +32,10 @@
 
 #define JSON "application/json"
 /* The page runs only its own files, talks only to the relay, and is shown in no frame. */
-#define CONTENT_POLICY                                                                        \
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src "   \
-    "'self'; "                                                                                \
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for " \
-    "'script'"
+#define CONTENT_POLICY                                                                  \
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "         \
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " \
+    "require-trusted-types-for 'script'"
 
 enum {
     STATUS_UNAUTHORIZED = 401,

@@ -1,4 +1,4 @@
-/* What the background check has found. */
+/* SHOW DAMAGE: what the background check has found. */
 #include "proxy/admin/tables.h"
 
 #include "proxy/upkeep/refetch.h"

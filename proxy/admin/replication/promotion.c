@@ -47,8 +47,7 @@ static bool read_options(struct statement *statement, struct promotion_options *
     return true;
 }
 
-/* The answer is a listing that waits between its rows, so that each is sent when its step is done.
- */
+/* The answer waits between its rows, so that each is sent when its step is done. */
 struct promotion_listing {
     struct statement *statement;
     struct promotion *promotion; /* NULL once it has ended */
