@@ -32,11 +32,10 @@
 
 #define JSON "application/json"
 /* The page runs only its own files, talks only to the relay, and is shown in no frame. */
-#define CONTENT_POLICY                                                                        \
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src "   \
-    "'self'; "                                                                                \
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for " \
-    "'script'"
+#define CONTENT_POLICY                                                                  \
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "         \
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " \
+    "require-trusted-types-for 'script'"
 
 enum {
     STATUS_UNAUTHORIZED = 401,
@@ -107,9 +106,7 @@ static void answer(struct web_request *request, int status, const char *content_
 static void refuse(struct web_request *request, int status, int code, const char *message)
 {
     struct buf body = {0};
-    buf_printf(&body, "{\"error\":{\"code\":%d,\"message\":", code);
-    escape_as_json(&body, message, strlen(message));
-    buf_put_text(&body, "}}\n");
+    put_json_error(&body, code, message);
     answer(request, status, JSON, body.data, body.len);
     buf_free(&body);
 }

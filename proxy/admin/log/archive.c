@@ -1,7 +1,6 @@
 /* The statements that ask about the archive, wait for it, or add older history. */
 #include "proxy/admin/tables.h"
 
-#include "config/config.h"
 #include "store/archive/archive.h"
 #include "store/import/import.h"
 
@@ -28,10 +27,7 @@ static bool run_show_status(struct statement *statement, struct error *err)
         result_real(statement, (double)status.behind_ms / 1000, 3);
     else
         result_null(statement);
-    if (status.oldest_time)
-        result_time(statement, status.oldest_time);
-    else
-        result_null(statement);
+    result_time_if(statement, status.oldest_time != 0, status.oldest_time);
     result_uint(statement, status.totals.files);
     result_uint(statement, status.totals.log_bytes);
     result_uint(statement, status.totals.stored_bytes);

@@ -22,14 +22,13 @@ struct search_listing {
 static bool read_list(struct statement *statement, const char *what, struct texts *list,
                       struct error *err)
 {
-    list->items = xcalloc(LIST_ITEMS_MAX, sizeof *list->items);
     do {
         const char *text;
         if (list->count == LIST_ITEMS_MAX)
             return fail(err, "a search takes lists of %d items at most", LIST_ITEMS_MAX);
         if (!expect_value(statement, what, &text, err))
             return false;
-        list->items[list->count++] = xstrdup(text);
+        texts_add(list, xstrdup(text));
     } while (accept_symbol(statement, ","));
     return true;
 }
@@ -96,11 +95,6 @@ static void on_searched(void *arg, const struct error *failure)
     statement_done(listing->statement, failure);
 }
 
-/* The statement is then freed at once, and listing_free ends the search. */
-static void skip_wait(UNUSED void *arg)
-{
-}
-
 static bool list_next_row(struct statement *statement, void *arg)
 {
     struct search_listing *listing = arg;
@@ -110,7 +104,7 @@ static bool list_next_row(struct statement *statement, void *arg)
         result_take(statement, cell);
     if (taken || search_is_over(listing->search))
         return taken;
-    statement_on_cancel(statement_defer(statement), skip_wait, NULL);
+    statement_defer_listing(statement);
     search_continue(listing->search, on_searched, listing);
     return true;
 }
