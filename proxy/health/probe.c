@@ -3,6 +3,7 @@
 
 #include "common/lane.h"
 #include "common/mem.h"
+#include "proxy/upstream/server/replica_status.h"
 
 #include <inttypes.h>
 
@@ -23,11 +24,16 @@ struct replica_probe {
     void *arg;
 };
 
-static const struct replication_thread {
-    const char *name, *running, *old_running, *error_number, *error;
-} sql_thread = {"SQL", "Replica_SQL_Running", "Slave_SQL_Running", "Last_SQL_Errno",
-                "Last_SQL_Error"},
-  io_thread = {"I/O", "Replica_IO_Running", "Slave_IO_Running", "Last_IO_Errno", "Last_IO_Error"};
+struct replication_thread {
+    const char *name;
+    const char *(*running)(const struct sql_result *status, size_t row);
+    const char *error_number, *error; /* the names of those columns */
+};
+
+static const struct replication_thread io_thread = {"I/O", replica_status_receiver, "Last_IO_Errno",
+                                                    "Last_IO_Error"};
+static const struct replication_thread sql_thread = {"SQL", replica_status_applier,
+                                                     "Last_SQL_Errno", "Last_SQL_Error"};
 
 void replica_report_free(struct replica_report *report)
 {
@@ -81,13 +87,6 @@ static void ask_gtids(struct replica_probe *probe)
 
 /* The threads */
 
-static const char *either(const struct sql_result *status, size_t row, const char *name,
-                          const char *other_name)
-{
-    const char *value = sql_named_value(status, row, name);
-    return value ? value : sql_named_value(status, row, other_name);
-}
-
 static uint64_t number_of(const char *value)
 {
     uint64_t number;
@@ -98,16 +97,16 @@ static uint64_t number_of(const char *value)
 static char *describe_stop(const struct sql_result *status, size_t row,
                            const struct replication_thread *thread)
 {
-    const char *running = either(status, row, thread->running, thread->old_running);
+    const char *running = thread->running(status, row);
     const char *error = sql_named_value(status, row, thread->error);
-    const char *channel = either(status, row, "Channel_Name", "Connection_name");
+    const char *channel = replica_status_column(status, row, "Connection_name", "Channel_Name");
     uint64_t number = number_of(sql_named_value(status, row, thread->error_number));
-    bool is_off = !running || strcmp(running, "No") == 0;
+    bool is_off = !*running || strcmp(running, "No") == 0;
     if (!is_off && (strcmp(running, "Yes") == 0 || !number))
         return NULL;
     struct buf text = {0};
     buf_printf(&text, "its %s thread", thread->name);
-    if (channel && *channel)
+    if (*channel)
         buf_printf(&text, " for '%.64s'", channel);
     buf_put_text(&text, is_off ? " has stopped" : " cannot connect");
     if (number)
@@ -140,10 +139,12 @@ static void read_status(struct replica_report *report, const struct sql_result *
     }
     if (status->row_count == 0)
         report->why_stopped = xstrdup("it is not set up as a replica");
-    const char *file = either(status, 0, "Relay_Source_Log_File", "Relay_Master_Log_File");
-    if (status->row_count == 1 && file) {
+    const char *file =
+        replica_status_column(status, 0, "Relay_Master_Log_File", "Relay_Source_Log_File");
+    if (status->row_count == 1 && *file) {
         report->file = xstrdup(file);
-        report->offset = number_of(either(status, 0, "Exec_Source_Log_Pos", "Exec_Master_Log_Pos"));
+        report->offset = number_of(
+            replica_status_column(status, 0, "Exec_Master_Log_Pos", "Exec_Source_Log_Pos"));
     }
 }
 

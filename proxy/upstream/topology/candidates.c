@@ -5,31 +5,6 @@
 #include "common/protocol/packet.h"
 #include "proxy/upstream/server/history.h"
 
-const struct replica_status_dialect *replica_status_dialect_of(const struct facts *facts)
-{
-    static const struct replica_status_dialect mariadb = {"SHOW ALL SLAVES STATUS",
-                                                          "Slave_IO_Running", "Slave_SQL_Running",
-                                                          "SLAVE MONITOR"},
-                                               mysql = {"SHOW REPLICA STATUS", "Replica_IO_Running",
-                                                        "Replica_SQL_Running",
-                                                        "REPLICATION CLIENT"},
-                                               old_mysql = {"SHOW SLAVE STATUS", "Slave_IO_Running",
-                                                            "Slave_SQL_Running",
-                                                            "REPLICATION CLIENT"};
-    if (facts->origin.flavour == FLAVOUR_MARIADB)
-        return &mariadb;
-    return facts->settings.has_replica_words ? &mysql : &old_mysql;
-}
-
-const char *replica_status_column(const struct sql_result *status, size_t row, const char *old_name,
-                                  const char *new_name)
-{
-    const char *value = sql_named_value(status, row, old_name);
-    if (!value)
-        value = sql_named_value(status, row, new_name);
-    return value ? value : "";
-}
-
 struct canvassed {
     struct canvass *canvass;
     struct address address;
@@ -56,18 +31,16 @@ static void count_off(struct canvassed *candidate, const struct error *failure)
 
 static bool is_stopped(const char *running)
 {
-    return running && strcasecmp(running, "No") == 0;
+    return strcasecmp(running, "No") == 0;
 }
 
 static void on_status(void *arg, const struct sql_result *result, const struct error *failure)
 {
     struct canvassed *candidate = arg;
-    const struct replica_status_dialect *dialect =
-        replica_status_dialect_of(peer_facts(candidate->peer));
     candidate->has_status = result;
     for (size_t row = 0; result && row < result->row_count; row++)
-        candidate->is_replicating |= !is_stopped(sql_named_value(result, row, dialect->receiver)) ||
-                                     !is_stopped(sql_named_value(result, row, dialect->applier));
+        candidate->is_replicating |= !is_stopped(replica_status_receiver(result, row)) ||
+                                     !is_stopped(replica_status_applier(result, row));
     count_off(candidate, failure);
 }
 

@@ -2,15 +2,7 @@
 #pragma once
 
 #include "proxy/upstream/server/choice.h"
-
-/* How to see whether a server replicates: the statement, two of its columns, and its privilege. */
-struct replica_status_dialect {
-    const char *statement, *receiver, *applier, *grant;
-};
-const struct replica_status_dialect *replica_status_dialect_of(const struct facts *facts);
-/* A column of the replica status, which MySQL 8.0 has renamed. Never NULL. */
-const char *replica_status_column(const struct sql_result *status, size_t row, const char *old_name,
-                                  const char *new_name);
+#include "proxy/upstream/server/replica_status.h"
 
 struct canvass;
 

@@ -4,9 +4,7 @@
 
 #include "common/mem.h"
 #include "common/protocol/packet.h"
-#include "proxy/upstream/topology/candidates.h"
-
-#include <inttypes.h>
+#include "proxy/upstream/server/replica_status.h"
 
 #define SERVERS_MAX 32
 
@@ -77,10 +75,8 @@ static uint32_t number_of(const char *text)
 static bool read_source(const struct sql_result *status, size_t row, bool is_relay,
                         struct source_server *source)
 {
-    const char *receiver =
-        replica_status_column(status, row, "Slave_IO_Running", "Replica_IO_Running");
-    const char *applier =
-        replica_status_column(status, row, "Slave_SQL_Running", "Replica_SQL_Running");
+    const char *receiver = replica_status_receiver(status, row);
+    const char *applier = replica_status_applier(status, row);
     bool has_failed = number_of(sql_named_value(status, row, "Last_IO_Errno")) != 0;
     text_copy(source->address.host, sizeof source->address.host,
               replica_status_column(status, row, "Master_Host", "Source_Host"));
