@@ -1,4 +1,4 @@
-/* Requests a binlog dump, reads it in blocks, watches it for silence and sends the acks. */
+/* Sends a dump's request, reads its events in blocks, watches it for silence and sends the acks. */
 #include "proxy/upstream/dump/dump.h"
 
 #include "common/clock.h"
@@ -20,7 +20,6 @@
 /* Allowed on top of two heartbeats, for a primary that is merely busy. */
 #define SILENCE_MARGIN_MS 1000
 #define KEEPALIVE_SECONDS 10
-#define SKIPPING_HEARTBEAT_MS 1
 
 /*
  * A primary that is catching the relay up sends small pieces without a pause, and waking for each
@@ -30,8 +29,6 @@
 #define FLOOD_WINDOW_MS 16
 #define GATHER_MS 1
 
-#define DUMP_NON_BLOCKING 0x01
-#define DUMP_MARIADB_ANNOTATE 0x02
 #define ACK_MARK 0xef
 
 _Static_assert(BLOCK_SIZE >= 2 * SPLITTER_INPUT_MIN, "a block must hold an event's first part");
@@ -56,113 +53,18 @@ struct dump {
     size_t window_bytes;
     bool was_flooded, is_gathering;
 
-    struct buf registration, command, output;
+    struct dump_request request;
+    struct buf output;
     struct splitter splitter;
     struct splitter_input input;
     uint8_t block[];
 };
-
-/* The requests */
-
-static void put_heartbeat_period(struct buf *setup, uint64_t period_ms)
-{
-    uint64_t period_ns = period_ms * 1000 * 1000;
-    buf_printf(setup, ", @master_heartbeat_period = %" PRIu64, period_ns);
-    buf_printf(setup, ", @source_heartbeat_period = %" PRIu64, period_ns);
-}
-
-static void put_file_dump(struct buf *out, const struct dump_params *request, uint16_t flags)
-{
-    buf_put_u8(out, COMMAND_BINLOG_DUMP);
-    buf_put_u32(out, request->position ? BINLOG_MAGIC_SIZE : request->offset);
-    buf_put_u16(out, flags | (request->identity ? 0 : DUMP_NON_BLOCKING));
-    buf_put_u32(out, request->identity ? request->identity->dump_server_id : 0);
-    buf_put_text(out, request->position ? "" : request->file);
-}
-
-/*
- * For a GTID position a server knows the file at once. But it keeps the name in its output buffer
- * while it reads that file up to the position, which takes 5 s for a gigabyte. So MariaDB is told
- * to stop before the first transaction, and MySQL to send heartbeats while it skips.
- */
-
-/* An empty UNTIL also turns off MariaDB's check of this. */
-static bool has_logged(const struct facts *facts, const struct gtid_set *position)
-{
-    struct gtid_range range;
-    for (struct gtid_cursor cursor = {0}; gtid_set_next(position, &cursor, &range);) {
-        if (range.is_newest && !gtid_set_has(facts->executed, &range.gtid))
-            return false;
-    }
-    return true;
-}
-
-static void ask_mariadb(const struct dump_params *request, const struct facts *facts,
-                        struct buf *setup, struct buf *command)
-{
-    buf_put_text(setup, ", @mariadb_slave_capability = 4");
-    if (request->position) {
-        char *position = gtid_set_format(request->position);
-        buf_printf(setup, ", @slave_connect_state = '%s'", position);
-        free(position);
-        if (!facts->origin.is_relay && has_logged(facts, request->position))
-            buf_put_text(setup, ", @slave_until_gtid = ''");
-    }
-    put_file_dump(command, request, DUMP_MARIADB_ANNOTATE);
-}
-
-static void ask_mysql(const struct dump_params *request, const struct facts *facts,
-                      struct buf *setup, struct buf *command)
-{
-    if (request->identity) {
-        struct uuid_text uuid = uuid_format(request->identity->uuid);
-        buf_printf(setup, ", @slave_uuid = '%s', @replica_uuid = '%s'", uuid.text, uuid.text);
-    }
-    if (!request->position) {
-        put_file_dump(command, request, 0);
-        return;
-    }
-    if (!facts->origin.is_relay)
-        put_heartbeat_period(setup, SKIPPING_HEARTBEAT_MS);
-    buf_put_u8(command, COMMAND_BINLOG_DUMP_GTID);
-    buf_put_u16(command, DUMP_NON_BLOCKING);
-    buf_put_u32(command, 0); /* server id */
-    buf_put_u32(command, 0); /* no file name */
-    buf_put_u64(command, BINLOG_MAGIC_SIZE);
-    size_t size_at = command->len;
-    buf_put_u32(command, 0);
-    gtid_set_put_wire(request->position, command);
-    save_u32(command->data + size_at, (uint32_t)(command->len - size_at - sizeof(uint32_t)));
-}
-
-static void (*const ask[FLAVOUR_COUNT])(const struct dump_params *, const struct facts *,
-                                        struct buf *setup, struct buf *command) = {
-    [FLAVOUR_MARIADB] = ask_mariadb,
-    [FLAVOUR_MYSQL] = ask_mysql,
-};
-
-static void introduce(const struct dump_identity *identity, struct buf *setup, struct buf *out)
-{
-    put_heartbeat_period(setup, identity->heartbeat_ms);
-    if (identity->asks_for_semi_sync)
-        buf_put_text(setup, ", @rpl_semi_sync_slave = 1, @rpl_semi_sync_replica = 1");
-
-    buf_put_u8(out, COMMAND_REGISTER_SLAVE);
-    buf_put_u32(out, identity->server_id);
-    buf_put_u8(out, (uint8_t)strlen(identity->report_address->host));
-    buf_put_text(out, identity->report_address->host);
-    buf_put_zeros(out, 2); /* no user, no password */
-    buf_put_u16(out, identity->report_address->port);
-    buf_put_zeros(out, 8); /* rank, primary's id */
-}
 
 /* MySQL before 5.7.21 reads acks as if the link were not compressed: its bug 26027024. */
 static bool expects_plain_acks(const struct origin *origin)
 {
     return origin->flavour == FLAVOUR_MYSQL && strverscmp(origin->version, "5.7.21") < 0;
 }
-
-/* The connection */
 
 void dump_halt(struct dump *dump)
 {
@@ -266,7 +168,7 @@ static void take_registration_answer(struct dump *dump)
     }
     dump->input.at = dump->input.end;
     dump->state = DUMP_STREAMING;
-    send_command(dump, &dump->command);
+    send_command(dump, &dump->request.command);
 }
 
 static void deliver(struct dump *dump)
@@ -352,18 +254,11 @@ static void take_turn(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
         await_more(dump);
 }
 
-static void set_option(int fd, int level, int name, int value)
-{
-    setsockopt(fd, level, name, &value, sizeof value);
-}
-
 static void tune_socket(int fd)
 {
-    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-    /* The kernel then notices a dead link while its silence is excused. */
-    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_SECONDS);
-    set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_SECONDS);
+    /* The login has turned keepalives on. They find a dead link while its silence is excused. */
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_SECONDS}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){KEEPALIVE_SECONDS}, sizeof(int));
     /* Closing then discards an ack that is still in the kernel, and frees the primary's thread. */
     setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
 }
@@ -386,13 +281,14 @@ static void on_set_up(void *arg, const struct error *failure)
     dump->writable = must_exist(event_new(dump->loop, fd, EV_WRITE, on_writable, dump));
     dump->again = must_exist(evtimer_new(dump->loop, take_turn, dump));
     dump->deadline = must_exist(evtimer_new(dump->loop, on_deadline, dump));
-    dump->state = dump->registration.len ? DUMP_REGISTERING : DUMP_STREAMING;
-    send_command(dump, dump->registration.len ? &dump->registration : &dump->command);
+    const struct buf *registration = &dump->request.registration;
+    dump->state = registration->len ? DUMP_REGISTERING : DUMP_STREAMING;
+    send_command(dump, registration->len ? registration : &dump->request.command);
     listen_from_now(dump);
 }
 
 struct dump *dump_start(struct event_base *loop, struct peer *peer,
-                        const struct dump_params *request, struct dump_handler handler)
+                        const struct dump_params *params, struct dump_handler handler)
 {
     struct dump *dump = xmalloc(sizeof *dump + BLOCK_SIZE);
     *dump = (struct dump){
@@ -401,33 +297,24 @@ struct dump *dump_start(struct event_base *loop, struct peer *peer,
         .handler = handler,
         .compression = sql_client_compression(peer_client(peer)),
         .has_plain_acks = expects_plain_acks(&peer_facts(peer)->origin),
-        .link_bytes = request->link_bytes,
-        .patience_ms = request->timeout_ms,
-        .streaming_patience_ms = request->timeout_ms,
+        .link_bytes = params->link_bytes,
+        .patience_ms = params->timeout_ms,
+        .streaming_patience_ms = params->timeout_ms,
+        .request = dump_request_build(params, peer_facts(peer)),
         .splitter = splitter_new(),
         .input = {dump->block, dump->block},
     };
-    struct buf setup = {0};
-    buf_put_text(&setup,
-                 "SET @master_binlog_checksum = 'CRC32', @source_binlog_checksum = 'CRC32'");
-    if (request->relay_timeline)
-        buf_printf(&setup, ", @binrelay_timeline = %" PRIu32, request->relay_timeline);
-    if (request->identity) {
-        introduce(request->identity, &setup, &dump->registration);
-        dump->streaming_patience_ms = 2 * request->identity->heartbeat_ms + SILENCE_MARGIN_MS;
-    }
-    const struct facts *facts = peer_facts(peer);
-    ask[facts->origin.flavour](request, facts, &setup, &dump->command);
-    sql_query(dump->client, buf_text(&setup), request->timeout_ms, NULL, on_set_up, dump);
-    buf_free(&setup);
+    if (params->identity)
+        dump->streaming_patience_ms = 2 * params->identity->heartbeat_ms + SILENCE_MARGIN_MS;
+    sql_query(dump->client, buf_text(&dump->request.setup), params->timeout_ms, NULL, on_set_up,
+              dump);
     return dump;
 }
 
 static void release_dump(void *arg)
 {
     struct dump *dump = arg;
-    buf_free(&dump->registration);
-    buf_free(&dump->command);
+    dump_request_free(&dump->request);
     buf_free(&dump->output);
     free(dump);
 }

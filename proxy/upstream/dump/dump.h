@@ -1,29 +1,9 @@
 /* One binlog dump on a peer's connection: the request, the pieces that come, and the acks. */
 #pragma once
 
+#include "proxy/upstream/dump/dump_request.h"
 #include "proxy/upstream/dump/splitter.h"
 #include "proxy/upstream/server/peer.h"
-
-/* How a lasting dump presents the relay. */
-struct dump_identity {
-    uint32_t server_id;      /* as it registers */
-    uint32_t dump_server_id; /* in the request; the server ends any other dump that has it */
-    const uint8_t *uuid;
-    const struct address *report_address;
-    uint64_t heartbeat_ms;
-    bool asks_for_semi_sync; /* this acknowledges all that lies before the request's offset */
-};
-
-struct dump_params {
-    const char *file; /* "" for the oldest */
-    uint32_t offset;
-    const struct gtid_set *position; /* or NULL; in place of those two, only to learn the file */
-    uint32_t relay_timeline;         /* of a peer that is a relay, or 0 */
-    uint64_t timeout_ms;             /* for each step before events flow */
-    /* NULL for a probe, which ends at the end of the log and displaces no other dump. */
-    const struct dump_identity *identity;
-    uint64_t *link_bytes; /* or NULL; counts what is received, before it is decompressed */
-};
 
 struct dump_handler {
     void (*piece)(void *arg, const struct piece *piece);
@@ -33,9 +13,9 @@ struct dump_handler {
 
 struct dump;
 
-/* Copies the request. The peer can do nothing else afterwards, and must outlive the dump. */
+/* Copies `params`. The peer can do nothing else afterwards, and must outlive the dump. */
 MUST_CHECK struct dump *dump_start(struct event_base *loop, struct peer *peer,
-                                   const struct dump_params *request, struct dump_handler handler);
+                                   const struct dump_params *params, struct dump_handler handler);
 /* Nothing is sent or called afterwards. Also from inside a handler. */
 void dump_halt(struct dump *dump);
 /*
