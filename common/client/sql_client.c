@@ -17,7 +17,6 @@
 #include <event2/event.h>
 #include <inttypes.h>
 #include <openssl/ssl.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -49,6 +48,12 @@ struct sql_client {
 bool sql_is_connection_failure(const struct error *failure)
 {
     return failure->code >= CR_MIN_ERROR && failure->code <= CR_MAX_ERROR;
+}
+
+bool sql_is_unreachable(const struct error *failure)
+{
+    return failure->code == CR_UNKNOWN_HOST || failure->code == CR_CONNECTION_ERROR ||
+           failure->code == CR_CONN_HOST_ERROR;
 }
 
 /* An idle server is told first, so that it logs no aborted connection. */

@@ -44,6 +44,8 @@ void sql_client_close(struct sql_client *client);
 
 /* Whether the failure was the connection's, and not the server's answer to a statement. */
 bool sql_is_connection_failure(const struct error *failure);
+/* Whether a login has failed because the host is unknown, refuses connections or is silent. */
+bool sql_is_unreachable(const struct error *failure);
 
 /* What the login found. */
 struct sql_peer {

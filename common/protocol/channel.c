@@ -6,6 +6,7 @@
 #include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <poll.h>
 #include <stdint.h>
 #include <sys/socket.h>
 
@@ -104,6 +105,11 @@ enum channel_status channel_write(struct channel *channel, const void *bytes, si
     enum channel_status status = write_records(channel->tls, bytes, size, moved, err);
     set_cork(channel->fd, false);
     return status;
+}
+
+bool channel_has_hung_up(const struct channel *channel)
+{
+    return poll(&(struct pollfd){.fd = channel->fd, .events = POLLRDHUP}, 1, 0) > 0;
 }
 
 size_t channel_pending_size(const struct channel *channel)

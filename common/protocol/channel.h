@@ -25,6 +25,9 @@ MUST_CHECK enum channel_status channel_read(struct channel *channel, void *bytes
 /* Whatever was not moved must be offered again, though it may lie at another address by then. */
 MUST_CHECK enum channel_status channel_write(struct channel *channel, const void *bytes,
                                              size_t size, size_t *moved, struct error *err);
+/* Whether the peer has closed its end, or the connection has failed. It reads nothing. */
+bool channel_has_hung_up(const struct channel *channel);
+
 /* How many bytes TLS has taken from the socket and still holds. No poll would announce them. */
 size_t channel_pending_size(const struct channel *channel);
 

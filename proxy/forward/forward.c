@@ -14,7 +14,6 @@
 #include <errmsg.h>
 #include <event2/event.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <string.h>
 
 /* A session that began without the primary has this long to start its dump, if the primary is back.
@@ -66,8 +65,7 @@ void primary_session_close(struct primary_session *primary)
 
 static bool says_primary_is_away(const struct error *failure)
 {
-    return failure->code == CR_CONNECTION_ERROR || failure->code == CR_CONN_HOST_ERROR ||
-           failure->code == CR_UNKNOWN_HOST || failure->code == CR_SERVER_LOST ||
+    return sql_is_unreachable(failure) || failure->code == CR_SERVER_LOST ||
            failure->code == ERROR_SERVER_SHUTDOWN;
 }
 
@@ -230,8 +228,7 @@ static bool has_left_unnoticed(const struct forward *forward)
     bool is_unread = forward->state == FORWARD_CONNECTING || forward->state == FORWARD_PREPARING ||
                      (forward->requests.len >= FORWARD_REQUESTS_MAX &&
                       forward->conversation.phase != CONVERSATION_IDLE);
-    return is_unread &&
-           poll(&(struct pollfd){forward->session->channel.fd, POLLRDHUP, 0}, 1, 0) > 0;
+    return is_unread && channel_has_hung_up(&forward->session->channel);
 }
 
 /* Why the session may not go on, or NULL. */

@@ -12,7 +12,6 @@
 
 #include <event2/event.h>
 #include <inttypes.h>
-#include <poll.h>
 
 /* How long the relay's stop waits for all kills together. */
 #define STOP_MS 1000
@@ -63,7 +62,7 @@ static bool is_victims_server(const struct kill *kill, const struct sql_result *
 static void on_server_id(void *arg, const struct sql_result *result, const struct error *failure)
 {
     struct kill *kill = arg;
-    bool has_ended = poll(&(struct pollfd){kill->victim.channel.fd, POLLRDHUP, 0}, 1, 0) > 0;
+    bool has_ended = channel_has_hung_up(&kill->victim.channel);
     if (failure || has_ended) {
         finish(kill, has_ended ? NULL : failure);
     } else if (!is_victims_server(kill, result)) {

@@ -20,8 +20,7 @@
 
 struct address_text upstream_primary_name(const struct upstream *upstream)
 {
-    struct sql_login login =
-        choice_login(&upstream->choice, config_of(upstream), &(struct tls_options){0});
+    struct sql_login login = upstream_login(upstream, &(struct tls_options){0});
     return address_format(&login.address);
 }
 
@@ -227,7 +226,7 @@ static char *describe_settings(const struct upstream *upstream)
 {
     const struct primary_config *config = config_of(upstream);
     struct tls_options tls;
-    struct sql_login login = choice_login(&upstream->choice, config, &tls);
+    struct sql_login login = upstream_login(upstream, &tls);
     return xasprintf("%s\n%s\n%s\n%d\n%s\n%s\n%s\n%d\n%d\n%" PRIu64 "\n%s",
                      address_format(&login.address).text, login.user, login.password, tls.mode,
                      tls.ca ? tls.ca : "", tls.cert ? tls.cert : "", tls.key ? tls.key : "",
@@ -281,8 +280,7 @@ void upstream_stop(struct upstream *upstream, done_fn *done, void *arg)
 static bool is_switching(const struct upstream *upstream)
 {
     const struct timeline *current = store_current(upstream->context.store);
-    struct sql_login login =
-        choice_login(&upstream->choice, config_of(upstream), &(struct tls_options){0});
+    struct sql_login login = upstream_login(upstream, &(struct tls_options){0});
     return current && !mirror_of(upstream) &&
            !address_equal(&current->origin.address, &login.address);
 }

@@ -26,7 +26,7 @@ struct upstream_status upstream_status(const struct upstream *upstream)
     const struct upstream_fault *fault = &upstream->fault;
     const struct primary_config *config = config_of(upstream);
     struct tls_options tls;
-    struct sql_login login = choice_login(&upstream->choice, config, &tls);
+    struct sql_login login = upstream_login(upstream, &tls);
     const struct mirror *mirror = fault_is(fault, LINK_DISK_FAULT) ? NULL : mirror_of(upstream);
     bool has_error = fault->text[0];
     int last_errno = fault->cause.code ? fault->cause.code : ERROR_UNKNOWN;
@@ -131,7 +131,7 @@ struct sql_login upstream_login(const struct upstream *upstream, struct tls_opti
 
 const char *upstream_password(const struct upstream *upstream)
 {
-    return choice_login(&upstream->choice, config_of(upstream), &(struct tls_options){0}).password;
+    return upstream_login(upstream, &(struct tls_options){0}).password;
 }
 
 struct sql_login upstream_reader_login(const struct upstream *upstream, struct tls_options *tls)

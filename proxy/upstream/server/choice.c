@@ -232,10 +232,8 @@ bool choice_wants_semi_sync(const struct choice *choice, const struct primary_co
 void choice_explain(const struct choice *choice, struct error *failure)
 {
     int code = failure->code;
-    bool is_unreachable =
-        code == CR_CONNECTION_ERROR || code == CR_CONN_HOST_ERROR || code == CR_UNKNOWN_HOST;
     const char *note = NULL;
-    if (is_unreachable && choice_has_other_address(choice))
+    if (sql_is_unreachable(failure) && choice_has_other_address(choice))
         note = "This address was chosen by CHANGE MASTER or a promotion, in place of "
                "primary.address";
     else if (code == ERROR_ACCESS_DENIED && choice->user)

@@ -377,20 +377,13 @@ void peer_set_timeout(struct peer *peer, uint64_t timeout_ms)
     peer->timeout_ms = timeout_ms;
 }
 
-static const char *login_remedy(int code)
+static const char *login_remedy(const struct error *failure)
 {
-    switch (code) {
-    case ERROR_ACCESS_DENIED:
+    if (failure->code == ERROR_ACCESS_DENIED)
         return "; check primary.user and its password, and that the account admits this host";
-    case CR_CONNECTION_ERROR:
-    case CR_CONN_HOST_ERROR:
-    case CR_UNKNOWN_HOST:
+    if (sql_is_unreachable(failure))
         return "; check primary.address, and that the server is running and reachable";
-    case CR_SSL_CONNECTION_ERROR:
-        return "; see primary.tls";
-    default:
-        return "";
-    }
+    return failure->code == CR_SSL_CONNECTION_ERROR ? "; see primary.tls" : "";
 }
 
 static void on_login(void *arg, const struct error *failure)
@@ -401,8 +394,7 @@ static void on_login(void *arg, const struct error *failure)
         return;
     }
     struct error err;
-    error_set(&err, failure->code, "cannot connect: %s%s", failure->message,
-              login_remedy(failure->code));
+    error_set(&err, failure->code, "cannot connect: %s%s", failure->message, login_remedy(failure));
     peer->done(peer->arg, &err);
 }
 
