@@ -88,6 +88,18 @@ bool disk_make_folder(const char *path, struct error *err)
     return ok && make_one_folder(path, err);
 }
 
+static int remove_entry(const char *path, const struct stat *status UNUSED, int kind UNUSED,
+                        struct FTW *place UNUSED)
+{
+    return remove(path);
+}
+
+bool disk_remove_tree(const char *path, struct error *err)
+{
+    return nftw(path, remove_entry, 4, FTW_DEPTH | FTW_PHYS) == 0 || errno == ENOENT ||
+           fail_errno(err, "cannot remove the folder %s", path);
+}
+
 /* This uses read and not pread, because a password or a configuration may come from a pipe. */
 static bool load_open(int fd, const char *path, size_t limit, struct buf *content,
                       struct error *err)
@@ -103,18 +115,6 @@ static bool load_open(int fd, const char *path, size_t limit, struct buf *conten
         total += (size_t)MAX(count, 0);
     }
     return fail(err, "%s is larger than the limit of %zu bytes", path, limit);
-}
-
-static int remove_entry(const char *path, const struct stat *status UNUSED, int kind UNUSED,
-                        struct FTW *place UNUSED)
-{
-    return remove(path);
-}
-
-bool disk_remove_tree(const char *path, struct error *err)
-{
-    return nftw(path, remove_entry, 4, FTW_DEPTH | FTW_PHYS) == 0 || errno == ENOENT ||
-           fail_errno(err, "cannot remove the folder %s", path);
 }
 
 bool disk_load(const char *path, size_t limit, struct buf *content, struct error *err)

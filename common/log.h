@@ -30,5 +30,5 @@ void log_write(enum log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
 void log_tick(void);
 /* The same before exit, for all counts. It gives a stalled reader one second. */
 void log_flush(void);
-/* Lines left out since the start, for either reason. */
+/* Lines left out since the start, as repeats or for a stalled reader. */
 uint64_t log_lines_left_out(void);

@@ -8,6 +8,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+struct buf;
+
 struct reader {
     const uint8_t *at;
     size_t left;
@@ -80,8 +82,7 @@ uint64_t read_lenenc(struct reader *reader);
 const uint8_t *read_lenenc_bytes(struct reader *reader, size_t *size);
 /* Text with a lenenc length in front, as a C string to free. "" after a failure. */
 char *read_lenenc_text(struct reader *reader);
-/* Appends them to the buffer. */
-struct buf;
+/* Appends bytes with a lenenc length in front to `to`, without that length. */
 void read_lenenc_into(struct reader *reader, struct buf *to);
 /* Text that ends in a NUL, in place. "" after a failure. */
 const char *read_cstring(struct reader *reader);

@@ -37,9 +37,8 @@
 #define PARSEC_PBKDF2 'P'
 #define PARSEC_SALT_SIZE 18
 #define PARSEC_ROUNDS_MIN 1024
-#define PARSEC_DOUBLINGS_MAX                                             \
-    10 /* about a second of a worker's time, which nothing can cut short \
-        */
+/* So many rounds take a worker about a second, which nothing can cut short. */
+#define PARSEC_DOUBLINGS_MAX 10
 
 static bool fail_malformed(const struct sql_auth *auth, struct error *err)
 {

@@ -21,7 +21,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-/* The primary's and the diffs', each from before and after a reload. */
+/* One each for primary.tls, diff.tls and peers.tls, and one more. */
 #define KEPT_MAX 4
 
 /* The lock is also held while a context is made, so that logins at the same time make just one. */

@@ -11,5 +11,5 @@ MUST_CHECK SSL *sql_tls_new(const struct tls_options *options, struct error *err
 /* Shakes hands on the non-blocking socket `fd`, and makes the checks that `mode` asks for. */
 MUST_CHECK bool sql_tls_connect(SSL *tls, int fd, enum tls_mode mode, const char *host,
                                 struct error *err);
-/* For --check: whether a link could use the files of `options`. */
+/* Whether a link could use the files of `options`. */
 MUST_CHECK bool sql_tls_check_files(const struct tls_options *options, struct error *err);

@@ -80,32 +80,8 @@ static size_t fitting_length(const char *message)
     return length;
 }
 
-void packet_put_error(struct buf *out, uint8_t *sequence, int code, const char *message)
-{
-    size_t begin = packet_begin(out);
-    buf_put_u8(out, PACKET_ERROR);
-    buf_put_u16(out, (uint16_t)(code ? code : ERROR_UNKNOWN));
-    /* In place of the greeting it has no SQLSTATE, as the protocol is not agreed on yet. */
-    if (*sequence != 0 || code != ERROR_TOO_MANY_CONNECTIONS)
-        buf_printf(out, "#%s", packet_sql_state(code));
-    buf_put(out, message, fitting_length(message));
-    packet_end(out, begin, sequence);
-}
-
-void packet_parse_error(const uint8_t *payload, size_t size, struct error *err)
-{
-    struct reader reader = reader_over(payload, size);
-    read_u8(&reader);
-    int code = read_u16(&reader);
-    if (reader.left > SQL_STATE_SIZE && *reader.at == '#')
-        read_bytes(&reader, 1 + SQL_STATE_SIZE);
-    if (reader.left)
-        error_set(err, code, "%.*s", (int)MIN(reader.left, sizeof err->message), reader.at);
-    else
-        error_set(err, code, "an error without a message");
-}
-
-const char *packet_sql_state(int code)
+/* The five characters of SQLSTATE that go with an error number. */
+static const char *sql_state_of(int code)
 {
     switch (code) {
     case ERROR_TOO_MANY_CONNECTIONS:
@@ -139,6 +115,31 @@ const char *packet_sql_state(int code)
     default:
         return "HY000";
     }
+}
+
+void packet_put_error(struct buf *out, uint8_t *sequence, int code, const char *message)
+{
+    size_t begin = packet_begin(out);
+    buf_put_u8(out, PACKET_ERROR);
+    buf_put_u16(out, (uint16_t)(code ? code : ERROR_UNKNOWN));
+    /* In place of the greeting it has no SQLSTATE, as the protocol is not agreed on yet. */
+    if (*sequence != 0 || code != ERROR_TOO_MANY_CONNECTIONS)
+        buf_printf(out, "#%s", sql_state_of(code));
+    buf_put(out, message, fitting_length(message));
+    packet_end(out, begin, sequence);
+}
+
+void packet_parse_error(const uint8_t *payload, size_t size, struct error *err)
+{
+    struct reader reader = reader_over(payload, size);
+    read_u8(&reader);
+    int code = read_u16(&reader);
+    if (reader.left > SQL_STATE_SIZE && *reader.at == '#')
+        read_bytes(&reader, 1 + SQL_STATE_SIZE);
+    if (reader.left)
+        error_set(err, code, "%.*s", (int)MIN(reader.left, sizeof err->message), reader.at);
+    else
+        error_set(err, code, "an error without a message");
 }
 
 const char *packet_command_name(unsigned command)

@@ -63,6 +63,7 @@ enum error_code {
     ERROR_PACKET_TOO_LARGE = 1153,
     ERROR_PACKETS_OUT_OF_ORDER = 1156,
     ERROR_UNKNOWN_VARIABLE = 1193,
+    ERROR_REPLICA_RUNNING = 1198,
     ERROR_WRONG_ARGUMENTS = 1210,
     ERROR_COMMAND_FAILED = 1220,
     ERROR_PRIVILEGE_NEEDED = 1227,
@@ -132,7 +133,5 @@ uint16_t packet_ok_status(const uint8_t *payload, size_t size);
 /* Puts the number and the message of an error packet, well formed or not, into `err`. */
 void packet_parse_error(const uint8_t *payload, size_t size, struct error *err);
 
-/* The five characters of SQLSTATE that go with an error number. */
-const char *packet_sql_state(int code);
 /* As in SHOW PROCESSLIST: "Query", "Binlog Dump". NULL for a byte that is no command. */
 const char *packet_command_name(unsigned command);

@@ -29,9 +29,9 @@
 
 struct forwards {
     struct forward_host host;
-    struct lane
-        *lane;      /* for logins, made at the first; the link's own must not queue behind them */
-    uint8_t *block; /* what has just been read, for all of them; made with the lane */
+    /* These two are made for the first forward. */
+    struct lane *lane; /* for logins, so that the link's own do not queue behind them */
+    uint8_t *block;    /* what has just been read, for all forwards */
     struct event *review;
     LIST_HEAD(, forward) all;
     LIST_HEAD(, kill) kills;

@@ -1,7 +1,7 @@
 /* Chooses the note of a MySQL gap from the primary's GTID sets. */
 #include "proxy/gaps/gap_inquiry.h"
 
-#include "common/mem.h"
+#include <string.h>
 
 /* Two, because the first may have been sent before logged_then was noted. */
 #define CONVINCING_HEARTBEATS 2

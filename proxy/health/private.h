@@ -5,7 +5,8 @@
  *     members.c    which replicas there are, and which stream and which watch belong to each
  *     check.c      one check: ask the replica (probe.c), then find its lag in the log
  *     verdict.c    its state, from all of that
- *     absence.c    the pin of an expected replica that is away, and its saved sighting.c
+ *     absence.c    the pin of an expected replica that is away
+ *     sighting.c   the saved record of when and where it was last seen
  */
 #pragma once
 

@@ -3,6 +3,7 @@
 
 #include "common/clock.h"
 #include "common/mem.h"
+#include "common/protocol/packet.h"
 #include "proxy/upstream/link/catch_up.h"
 #include "store/store.h"
 
@@ -16,7 +17,6 @@
 #define UNDECIDED_RETRY_MS 1000
 /* orchestrator gives START REPLICA one second. */
 #define START_WAIT_MS 500
-#define ERROR_REPLICA_RUNNING 1198
 
 struct address_text upstream_primary_name(const struct upstream *upstream)
 {

@@ -1,4 +1,4 @@
-/* What upstream.c shares with the files that follow a promotion and report the status. */
+/* What upstream.c shares with candidate_poll.c, upstream_handover.c and upstream_status.c. */
 #pragma once
 
 #include "proxy/upstream/fault.h"

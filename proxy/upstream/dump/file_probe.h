@@ -13,7 +13,7 @@ struct probed_file {
     const struct gtid_set *base; /* for a timeline that would begin with this file */
 };
 
-/* Exactly one of the two is NULL. The probed lasts as long as the probe. */
+/* Exactly one of the two is NULL. The members of `probed` last as long as the probe. */
 typedef void file_probe_done_fn(void *arg, const struct probed_file *probed,
                                 const struct error *failure);
 

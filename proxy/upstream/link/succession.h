@@ -21,7 +21,7 @@ struct succession {
 MUST_CHECK bool succession_check_holds_all(const struct gtid_set *ours, const struct facts *facts,
                                            struct error *err);
 
-/* Begins the timeline at the sighted file, or else refuses, changes nothing and calls nothing. */
+/* Begins the timeline at the probed file, or else refuses, changes nothing and calls nothing. */
 MUST_CHECK bool succession_begin(struct store *store, struct succession succession,
                                  const struct facts *facts, const struct probed_file *probed,
                                  struct jobs *jobs, done_fn *done, void *arg, struct error *err);

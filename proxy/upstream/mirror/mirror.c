@@ -2,7 +2,6 @@
 #include "proxy/upstream/mirror/mirror.h"
 
 #include "common/clock.h"
-#include "common/log.h"
 #include "common/mem.h"
 #include "common/protocol/packet.h"
 #include "config/config.h"
@@ -13,7 +12,6 @@
 #include <assert.h>
 #include <errmsg.h>
 #include <event2/event.h>
-#include <inttypes.h>
 
 #define ONE_TIME_ID_BITS 0xe0000000U
 

@@ -11,7 +11,7 @@
 #include <openssl/rand.h>
 
 #define CHOICE_KEY "upstream/choice"
-/* Format 1 ends before this number. Each later one only adds to the end. */
+/* A record of format 1 has no number, and ends where this one stands. Later formats only append. */
 #define CHOICE_FORMAT 2
 
 static void put_text(struct buf *out, const char *text)

@@ -26,5 +26,5 @@ static inline bool next_event_can_be_asked(const struct origin *origin)
 
 /* The statement, for the caller to free. `relay_timeline` is 0 for a server. */
 MUST_CHECK char *next_event_query(uint32_t relay_timeline, const char *file, uint64_t offset);
-/* `result` is NULL if the statement has failed. Its answer is in row 0. */
+/* `result` is NULL if the statement has failed. The answer to next_event_query is in row 0. */
 struct next_event next_event_read(const struct sql_result *result, size_t row);

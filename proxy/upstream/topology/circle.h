@@ -22,8 +22,7 @@ typedef void circle_done_fn(void *arg, enum circle_verdict verdict, const struct
 
 struct circle_search;
 
-/* Asks the primary alone, on an idle peer. Before `done`, close the peer together with the search.
- */
+/* Asks the primary alone, on an idle peer. To give up before `done`, close the peer too. */
 MUST_CHECK struct circle_search *circle_ask_primary(const struct upstream_context *context,
                                                     struct peer *primary, circle_done_fn *done,
                                                     void *arg);
