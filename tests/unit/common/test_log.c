@@ -1,5 +1,7 @@
+/* The log: its escaping, its limits on repeats, and a reader that stalls. */
 #include "common/buf.h"
 #include "common/log.h"
+#include "tests/unit/support/unit.h"
 
 #include <fcntl.h>
 #include <jansson.h>
@@ -8,10 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#include <setjmp.h>
-
-#include <cmocka.h>
 
 #define STAMP_SIZE (sizeof "2026-01-31T23:59:59.999Z " - 1)
 

@@ -1,10 +1,7 @@
+/* The comparisons of the relay's history with a server's. */
 #include "common/mem.h"
 #include "proxy/upstream/server/history.h"
-
-#include <setjmp.h>
-#include <stdarg.h>
-
-#include <cmocka.h>
+#include "tests/unit/support/unit.h"
 
 #define A "aaaaaaaa-0000-0000-0000-000000000001"
 

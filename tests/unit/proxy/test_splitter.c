@@ -1,12 +1,9 @@
+/* The splitter must restore a file's bytes from a dump, however that is cut. */
 #include "common/mem.h"
 #include "common/protocol/packet.h"
 #include "proxy/upstream/dump/splitter.h"
 #include "tests/unit/support/binlog_maker.h"
-
-#include <setjmp.h>
-#include <stdarg.h>
-
-#include <cmocka.h>
+#include "tests/unit/support/unit.h"
 
 /* A dump as a server would send it. */
 struct wire {
