@@ -208,7 +208,8 @@ def test_a_data_folder_that_cannot_be_opened_is_refused(lab, primary):
     for _ in range(2):
         primary.write(1)
         primary.rotate()
-    relay = lab.relay(primary).wait_caught_up(primary)
+    # The background check would miss the files that are moved away below, and fetch them again.
+    relay = lab.relay(primary, {"scrub.rate": 0}).wait_caught_up(primary)
     path = relay.data_dir / "format"
     text = path.read_text()
     path.write_text(text.replace("format ", "format 99"))
