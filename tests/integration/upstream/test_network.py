@@ -1,5 +1,7 @@
 """Both links are cut at any byte, slowed to single bytes, and left silent."""
 
+import itertools
+
 import pytest
 
 from harness import SqlError, gtids_of, wait_until
@@ -15,22 +17,22 @@ def cut_the_primarys_link(lab, primary, step):
     primary.write(1)
     relay = lab.relay(link, QUICK).wait_caught_up(primary)
 
-    def exchange(cut_at):
+    def is_cut(cut_at):
         relay.sql("STOP REPLICA")
         primary.write(1)
         primary.sql("FLUSH BINARY LOGS")
         primary.write(1)
-        before = link.forwarded
+        faults = link.faults_done
         link.cut_after(cut_at)
         relay.sql("START REPLICA")
         relay.wait_caught_up(primary)
-        return link.forwarded - before
+        return link.faults_done > faults
 
-    size = exchange(cut_at=10**9)
-    cuts = range(step // 2 + 1, size, step)
-    for cut_at in cuts:
-        exchange(cut_at)
-    assert link.faults_done >= len(cuts) * 0.8
+    # An exchange has no fixed size: the relay's second connection may or may not log in during it.
+    for cut_at in itertools.count(step // 2 + 1, step):
+        if not any(is_cut(cut_at) for _ in range(3)):
+            break
+    assert cut_at > 4000, "the cuts have ended before the exchange"
     assert "diverged" not in relay.log()
     assert_nothing_lost(lab, primary, relay)
 
