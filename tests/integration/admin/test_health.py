@@ -4,11 +4,11 @@ import datetime
 import re
 import socket
 import time
-import urllib.request
 
 import pytest
 
-from harness import HOST, PASSWORD, TIMEOUT, SqlError, wait_until
+from harness import HOST, PASSWORD, SqlError, wait_until
+from support.metrics import metrics
 
 NO_ACCOUNT = {"diff.user": "monitor", "diff.password": "not the one there"}
 
@@ -27,12 +27,6 @@ def wait_state(relay, address, state, user="admin", **columns):
 
 def pins(relay):
     return {row["Name"]: row for row in relay.rows("SHOW PINS")}
-
-
-def metrics(port):
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(f"http://{port.address}/metrics", timeout=TIMEOUT) as response:
-        return dict(re.findall(r"^binrelay_(replica_\S+) (\S+)$", response.read().decode(), re.M))
 
 
 def write_in_the_past(primary, seconds):
@@ -77,8 +71,7 @@ def register(lab, relay, primary, address, server_id):
 
 @pytest.mark.also("5.7")
 def test_a_stopped_thread_shows_with_its_error_and_the_true_lag(lab, primary):
-    port = lab.port()
-    relay, replica = expecting(lab, primary, {"metrics.listen": port.address})
+    relay, replica = expecting(lab, primary, {"metrics.listen": lab.port().address})
     applied = primary.gtid_position()
     assert health(relay) == {replica.address: {
         "Address": replica.address, "Server_Id": replica.server_id, "State": "ok",
@@ -91,11 +84,11 @@ def test_a_stopped_thread_shows_with_its_error_and_the_true_lag(lab, primary):
     primary.write(20)
     # Unasked: no statement has the relay look.
     target = f'target="{replica.address}"'
-    wait_until(lambda: metrics(port)[f'replica_state{{state="stopped",{target}}}'] == "1")
-    seen = metrics(port)
-    assert sum(int(value) for name, value in seen.items() if "state" in name) == 1
-    assert int(seen[f"replica_behind_seconds{{{target}}}"]) >= 500
-    assert seen[f"replica_answering{{{target}}}"] == "1"
+    wait_until(lambda: metrics(relay)[f'replica_state{{state="stopped",{target}}}'] == 1)
+    seen = metrics(relay, "replica_")
+    assert sum(value for name, value in seen.items() if "state" in name) == 1
+    assert seen[f"replica_behind_seconds{{{target}}}"] >= 500
+    assert seen[f"replica_answering{{{target}}}"] == 1
     row = wait_state(relay, replica.address, "stopped", user="monitor", Applied_Gtid=applied)
     assert row["Error"] == "its SQL thread has stopped with error 1062"
     assert re.match(row["Error"] + ": .*Duplicate entry", health(relay)[replica.address]["Error"])

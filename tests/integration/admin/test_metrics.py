@@ -6,14 +6,13 @@ import re
 import signal
 import socket
 import ssl
-import urllib.error
-import urllib.request
 
 import pytest
 import yaml
 
 from harness import HOST, PASSWORD, ROOT, TIMEOUT, binrelay, debian_packages, run, wait_until
 from harness.certificates import Authority
+from support.metrics import fetch, metrics
 from support.web import read_to_end
 
 ALERTS = ROOT / "packaging/alerts.yml"
@@ -26,21 +25,10 @@ class Endpoint:
         self.relay = lab.relay(source, settings)
 
     def get(self, path, method="GET"):
-        request = urllib.request.Request(f"http://{HOST}:{self.port}{path}", method=method)
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        try:
-            response = direct.open(request, timeout=TIMEOUT)
-        except urllib.error.HTTPError as error:
-            response = error
-        with response:
-            return response.status, response.read().decode()
+        return fetch(f"{HOST}:{self.port}", path, method)
 
     def samples(self):
-        """{name with labels, without "binrelay_": value}"""
-        lines = [line.removeprefix("binrelay_").rsplit(" ", 1)
-                 for line in self.get("/metrics")[1].splitlines() if not line.startswith("#")]
-        assert len(lines) == len(dict(lines)), "a series is repeated"
-        return {series: float(value) for series, value in lines}
+        return metrics(self.relay)
 
     def connect(self):
         return socket.create_connection((HOST, self.port), TIMEOUT)

@@ -8,16 +8,15 @@ import random
 import re
 import sys
 import types
-import urllib.request
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from harness import (FLAVOURS, HOST, PASSWORD, TIMEOUT, SqlError, debian_packages, run, spawn,
-                     wait_until)
+from harness import FLAVOURS, HOST, PASSWORD, SqlError, debian_packages, run, spawn, wait_until
 from support.drivers import java_command, percona_command
 from support.manual import guide
+from support.metrics import fetch
 
 pytestmark = pytest.mark.usefixtures("flavour")
 
@@ -65,11 +64,10 @@ def test_mysqld_exporter(lab, chain, tmp_path):
     exporter = spawn([program, f"--web.listen-address={address}", "--collect.binlog_size",
                       "--collect.slave_hosts", "--collect.info_schema.processlist"], log,
                      env={"DATA_SOURCE_NAME": f"monitor:{PASSWORD}@tcp({chain.relay.address})/"})
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def scrape():
         try:
-            return direct.open(f"http://{address}/metrics", timeout=TIMEOUT).read().decode()
+            return fetch(address, "/metrics")[1]
         except OSError:
             return None
 

@@ -8,9 +8,10 @@ import pytest
 
 from harness import PASSWORD, SqlError, binrelay_path, gtids_of, read_binlog, wait_until
 from support.archived import (FolderArchive, all_gtids, archive_status, flush, free_local_files,
-                              metric, pipe, primary_bytes, wait_for_state, write_files, write_noise)
+                              pipe, primary_bytes, wait_for_state, write_files, write_noise)
 from support.failover_steps import switch_over
 from support.many_files import gtid_in, name_of, relay_with_files
+from support.metrics import metric
 
 
 @pytest.fixture

@@ -5,10 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import SqlError, Type, gtids_of, wait_until
-from support.archived import FolderArchive, free_local_files, metric, write_files
+from support.archived import FolderArchive, free_local_files, write_files
 from support.failover_steps import switch_over
 from support.forwarding import (LOST_CONNECTION, create_account, error_of, forwarding_relay,
                                 wait_until_none_forwarded)
+from support.metrics import metric
 
 
 def told_position(session, server):

@@ -3,10 +3,10 @@
 import pytest
 
 from harness import gtids_of, wait_until
-from support.archived import metric
 from support.failover_steps import promote, switch, wait_following
 from support.forwarding import (LOST_CONNECTION, Background, create_account, error_of,
                                 forwarded_processes, forwarding_relay, wait_until_none_forwarded)
+from support.metrics import metric
 
 # It never touches its socket, so the server would not notice by itself that the client has gone.
 ENDLESS = "SELECT BENCHMARK(1000000000000, SHA2(n, 256)) FROM app.t FOR UPDATE"

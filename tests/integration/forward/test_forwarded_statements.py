@@ -11,9 +11,9 @@ from pymysql.constants import CLIENT, SERVER_STATUS
 from harness import PASSWORD, SqlError, binrelay, run, wait_until
 from harness.certificates import Authority
 from harness.raw_client import RawClient
-from support.archived import metric
 from support.forwarding import (PRIMARY_PASSWORD, Background, error_of, forwarded_processes,
                                 forwarding_relay, users)
+from support.metrics import metric
 
 LARGEST_PACKET = 0xffffff
 QUERY, PREPARE, EXECUTE, LONG_DATA, CLOSE, RESET, FETCH = b"\x03", *(

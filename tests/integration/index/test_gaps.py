@@ -2,12 +2,12 @@
 
 import datetime
 import struct
-import urllib.request
 import zlib
 
 import pytest
 
 from harness import HOST, SqlError, Type, gtids_of, read_binlog, wait_until
+from support.metrics import metrics
 
 FOREIGN = "aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa"
 # A sequence that the servers never number by themselves.
@@ -59,16 +59,8 @@ def wait_for(read, relay, expected):
     wait_until(equal, f"{read.__name__} to be {expected}")
 
 
-def metrics(port):
-    with urllib.request.urlopen(f"http://{HOST}:{port.port}/metrics") as reply:
-        lines = reply.read().decode().splitlines()
-    return {name: float(value) for name, value in
-            (line.rsplit(" ", 1) for line in lines if line.startswith("binrelay_gap"))}
-
-
 def test_a_gap_opens_splits_expires_and_is_filled_late(lab, primary):
-    port = lab.port()
-    relay = lab.relay(primary, {"metrics.listen": port.address})
+    relay = lab.relay(primary, {"metrics.listen": lab.port().address})
     commit(primary, 1, 2, 10, 10**15, 5)
     relay.wait_caught_up(primary)
     assert gaps(relay) == [(3, 4, "open"), (6, 9, "open"), (11, 10**15 - 1, "open")]
@@ -76,8 +68,8 @@ def test_a_gap_opens_splits_expires_and_is_filled_late(lab, primary):
     lower, upper, _ = relay.rows("SHOW GAPS")
     assert lower["Detected_At"] == upper["Detected_At"]
     assert lower["Expires_At"] - lower["Detected_At"] == datetime.timedelta(hours=2)
-    assert metrics(port)["binrelay_gaps_open"] == 3
-    wait_until(lambda: metrics(port)["binrelay_gap_oldest_age_seconds"] > 0.1)
+    assert metrics(relay)["gaps_open"] == 3
+    wait_until(lambda: metrics(relay)["gap_oldest_age_seconds"] > 0.1)
 
     relay.configure(QUICK)
     relay.sql("RELOAD")
@@ -89,9 +81,9 @@ def test_a_gap_opens_splits_expires_and_is_filled_late(lab, primary):
     assert gaps(relay) == [(6, 6, "expired"), (8, 9, "expired"), (11, 10**15 - 1, "expired")]
     late = [first for first, (_, note) in notes(relay, "ALL").items() if "late" in note]
     assert sorted(late) == [3, 4, 7]
-    seen = metrics(port)
-    assert seen["binrelay_gaps_open"] == 0
-    assert seen["binrelay_gaps_expired"] == seen["binrelay_gaps_late_total"] == 3
+    seen = metrics(relay)
+    assert seen["gaps_open"] == 0
+    assert seen["gaps_expired"] == seen["gaps_late_total"] == 3
 
 
 def test_gaps_survive_kills_rebuilds_and_purges(primary, relay):
@@ -260,12 +252,11 @@ def renumber(path, old, new):
 def test_a_transaction_that_the_primary_executed_and_never_sent_is_an_error(lab, primary):
     commit(primary, 1, 2, 3)
     renumber(primary.binlog_dir / primary.binlog_position()[0], 2, 4)
-    port = lab.port()
     relay = lab.relay(primary, {**QUICK, "primary.heartbeat": "200ms",
-                                "metrics.listen": port.address})
+                                "metrics.listen": lab.port().address})
     wait_for(notes, relay, {2: ("expired", "executed on the primary but missing here")})
     relay.wait_for_log("(?i)error.*number 2. is expired")
-    assert metrics(port)["binrelay_gaps_lost"] == 1
+    assert metrics(relay)["gaps_lost"] == 1
 
 
 @pytest.mark.only("mysql")

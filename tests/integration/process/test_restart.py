@@ -5,7 +5,6 @@ import shutil
 import signal
 import socket
 import threading
-import urllib.request
 from pathlib import Path
 
 import pytest
@@ -13,6 +12,7 @@ import pytest
 from harness import HOST, PASSWORD, ROOT, TIMEOUT, SqlError, run, wait_until
 from harness.relay import binrelay_path
 from support.failover_steps import WITNESS, semi_sync_status, wait_for_witnesses
+from support.metrics import metrics_page
 from support.witnessed import assert_nothing_lost
 
 once = pytest.mark.only("mariadb")
@@ -141,8 +141,7 @@ def test_the_installed_program_runs_and_no_connection_is_refused(lab, unstarted)
         prober.join()
     assert not failures
     assert listening_sockets(relay) == sockets and relay.value("SELECT @@server_uuid") == uuid
-    with urllib.request.urlopen(f"http://{metrics.address}/metrics") as reply:
-        assert b"binrelay_" in reply.read()
+    assert "binrelay_" in metrics_page(relay)
     assert "locked by another" in run([binrelay_path(), "--config", relay.config_path],
                                       check=False).stderr
     relay.stop()

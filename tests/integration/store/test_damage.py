@@ -4,12 +4,12 @@ import os
 import pty
 import re
 import subprocess
-import urllib.request
 import zlib
 
 import pytest
 
 from harness import SqlError, binrelay, binrelay_path, gtids_of, read_binlog, wait_until
+from support.metrics import metric
 
 
 @pytest.fixture
@@ -49,11 +49,6 @@ def complaints(relay):
 def start_checking(relay):
     relay.configure({"scrub.rate": "4MiB"})
     relay.sql("RELOAD")
-
-
-def metrics(relay):
-    with urllib.request.urlopen(f"http://{relay.config['metrics']['listen']}/metrics") as answer:
-        return answer.read().decode()
 
 
 def test_verify_passes_beside_a_relay_under_load(lab, primary, relay):
@@ -135,7 +130,7 @@ def test_damaged_files_are_fetched_again(lab, primary, relay):
 
     start_checking(relay)
     relay.wait_for_log(f"{fourth} is damaged at offset {offset}")
-    wait_until(lambda: "binrelay_repaired_files_total 4" in metrics(relay), "four repairs")
+    wait_until(lambda: metric(relay, "repaired_files_total") == 4, "four repairs")
     relay.assert_mirrors(primary)
     assert fourth.stat().st_mtime == int(closed_at)
     assert relay.rows("SHOW DAMAGE") == []
@@ -184,13 +179,13 @@ def test_damage_that_cannot_be_repaired_stays_in_sight(lab, primary, relay):
 
     damage = relay.row("SHOW DAMAGE")
     assert (damage["Timeline"], damage["File"], damage["Position"]) == (1, path.name, offset)
-    assert f'damage_offset_bytes{{timeline="1",file="{path.name}"}} {offset}' in metrics(relay)
+    assert metric(relay, f'damage_offset_bytes{{timeline="1",file="{path.name}"}}') == offset
     with pytest.raises(SqlError, match=f"damaged at offset {offset}"):
         lab.dump(relay).request_gtid("").read_all()
     assert path.read_bytes() == spoiled
 
     relay.sql("PURGE BINARY LOGS TO %s", file_of(relay, 1).name)
-    assert "binrelay_damaged_files 0" in metrics(relay)
+    assert metric(relay, "damaged_files") == 0
 
 
 @pytest.mark.only("mariadb")

@@ -3,13 +3,12 @@
 import contextlib
 import os
 import resource
-import urllib.error
-import urllib.request
 
 import pytest
 
-from harness import HOST, SqlError, binrelay, gtids_of, wait_until
+from harness import SqlError, binrelay, gtids_of, wait_until
 from harness.disk import FaultyDisk
+from support.metrics import fetch
 from support.witnessed import SETTINGS, assert_nothing_lost, start_acknowledged_load
 
 
@@ -80,14 +79,6 @@ def test_calls_that_fail_under_semi_sync_load_lose_nothing(lab, primary):
     assert_nothing_lost(lab, primary, relay, replica)
 
 
-def readiness(port):
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    try:
-        return 200, opener.open(f"http://{HOST}:{port}/readyz").read().decode()
-    except urllib.error.HTTPError as error:
-        return error.code, error.read().decode()
-
-
 def test_a_full_disk_stops_acknowledgements_and_not_serving(lab, primary):
     metrics = lab.port()
     relay = lab.relay(primary, {**SETTINGS, "metrics.listen": metrics.address}, start=False)
@@ -101,15 +92,15 @@ def test_a_full_disk_stops_acknowledgements_and_not_serving(lab, primary):
     held = relay.binlog_position()
     wait_until(lambda: primary.binlog_position() != held)
     served = gtids_of(lab.dump(relay).request_gtid())
-    wait_until(lambda: "No space left" in readiness(metrics.port)[1])
-    assert readiness(metrics.port)[0] == 503
+    wait_until(lambda: "No space left" in fetch(metrics.address, "/readyz")[1])
+    assert fetch(metrics.address, "/readyz")[0] == 503
     assert len(served) > 2 and relay.binlog_position() == held
     assert any("semi-sync" in (row["State"] or "") for row in primary.rows("SHOW PROCESSLIST"))
 
     disk.control.is_full = False
     load.wait_for_commits(10)
     load.stop()
-    wait_until(lambda: readiness(metrics.port)[0] == 200)
+    wait_until(lambda: fetch(metrics.address, "/readyz")[0] == 200)
     assert_nothing_lost(lab, primary, relay)
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from harness import PASSWORD, binrelay, installation, run, wait_until
-from support.archived import metric
 from support.failover_steps import WITNESS, semi_sync_status, wait_for_witnesses
+from support.metrics import metric
 
 once = pytest.mark.only("mariadb")
 KIB = 1024

@@ -4,12 +4,13 @@ import os
 import re
 import shutil
 import subprocess
-import urllib.request
 
 from harness import gtids_of, read_binlog, run, wait_until
 from harness.events import without_in_use_flag
 from harness.object_stores import KEY_ID, REGION, SECRET
 from harness.system import scratch_folder
+
+from .metrics import metric  # noqa: F401, since the benchmarks take it from here
 
 
 class Archive:
@@ -136,12 +137,6 @@ def primary_bytes(primary, name):
 
 def archive_status(relay):
     return relay.row("SHOW ARCHIVE STATUS")
-
-
-def metric(relay, name):
-    """One without labels, of a relay that has metrics.listen."""
-    with urllib.request.urlopen(f"http://{relay.config['metrics']['listen']}/metrics") as answer:
-        return float(re.search(f"^binrelay_{name} (.*)", answer.read().decode(), re.MULTILINE)[1])
 
 
 def wait_for_state(relay, state):

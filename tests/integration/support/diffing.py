@@ -2,9 +2,10 @@
 
 import itertools
 import json
-import urllib.request
 
 from harness import PASSWORD, wait_until
+
+from .metrics import metrics
 
 FINDINGS = {"Mismatched_Rows": "mismatched", "Extra_Rows_Source": "extra_source",
             "Extra_Rows_Target": "extra_target", "Unverified_Rows": "unverified"}
@@ -91,11 +92,7 @@ class Site:
         return self.start_diff(*tables, **options).wait()
 
     def metrics(self, prefix):
-        """{name and labels: value} of the samples that begin so."""
-        with urllib.request.urlopen(f"http://{self.metrics_port.address}/metrics") as reply:
-            lines = reply.read().decode().splitlines()
-        samples = (line.removeprefix("binrelay_").rsplit(" ", 1) for line in lines)
-        return {name: float(value) for name, value in samples if name.startswith(prefix)}
+        return metrics(self.relay, prefix)
 
     def metric(self, name):
         return self.metrics(name)[name]

@@ -8,9 +8,10 @@ import hashlib
 import json
 import re
 import tarfile
-import urllib.request
 
 from harness import ROOT, SqlError, gtids_of
+
+from .metrics import metrics_page
 
 RELEASES = ROOT / "tests/integration/compatibility"
 RELEASE_NAMES = ("0.1.0",)  # commit 95ad631, data folder 1
@@ -132,8 +133,7 @@ def _outcome(session, statement):
 
 def _metrics(relay):
     """Each metric with its type, and each with every label that it has."""
-    with urllib.request.urlopen(f"http://{relay.config['metrics']['listen']}/metrics") as reply:
-        page = reply.read().decode()
+    page = metrics_page(relay)
     labelled = {f"{name} label {label}" for name, labels in re.findall(r"(?m)^(\w+)\{(.*)\}", page)
                 for label in re.findall(r'(\w+)="', labels)}
     return sorted(labelled | set(re.findall(r"(?m)^# TYPE (.*)", page)))

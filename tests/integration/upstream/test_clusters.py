@@ -2,11 +2,11 @@
 
 import itertools
 import shutil
-import urllib.request
 
 import pytest
 
 from harness import HOST, PASSWORD, SqlError, binrelay, wait_until
+from support.metrics import metric
 
 DOMAIN = 5
 GROUP = "aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa"
@@ -76,14 +76,9 @@ def gap_states(relay):
     return [row["State"] for row in relay.rows("SHOW GAPS")]
 
 
-def gap_alerts(port):
+def gap_alerts(relay):
     """The sum of the metrics on which the shipped rules alert."""
-    with urllib.request.urlopen(f"http://{port.address}/metrics") as reply:
-        lines = [line.split() for line in reply.read().decode().splitlines()]
-    values = [float(line[1]) for line in lines
-              if line[0] in ("binrelay_gaps_open", "binrelay_gaps_expired", "binrelay_gaps_lost")]
-    assert len(values) == 3
-    return sum(values)
+    return sum(metric(relay, f"gaps_{state}") for state in ("open", "expired", "lost"))
 
 
 @pytest.mark.only("mariadb")
@@ -91,8 +86,7 @@ def gap_alerts(port):
 def test_a_galera_cluster_is_mirrored_from_either_node(lab, flavour):
     first = galera_node(lab)
     second = galera_node(lab, joins=first)
-    port = lab.port()
-    relay = lab.relay(first, {"metrics.listen": port.address})
+    relay = lab.relay(first, {"metrics.listen": lab.port().address})
     replica = lab.replica(relay.wait_caught_up(first))
 
     first.write(2)
@@ -105,7 +99,7 @@ def test_a_galera_cluster_is_mirrored_from_either_node(lab, flavour):
     gap = relay.row("SHOW GAPS")
     assert (gap["Source"], gap["First"], gap["Last"]) == (str(DOMAIN), 5, 5)
     assert gap["State"] == "explained" and "Galera" in gap["Note"]
-    assert gap_alerts(port) == 0
+    assert gap_alerts(relay) == 0
     assert relay.row("SHOW SEQUENCES")["Expired_Gaps"] == 0
 
     first.stop()
@@ -114,7 +108,7 @@ def test_a_galera_cluster_is_mirrored_from_either_node(lab, flavour):
     relay.sql(f"CHANGE MASTER TO MASTER_HOST = '{HOST}', MASTER_PORT = {second.port}")
     relay.sql("START REPLICA")
     replica.assert_same_data(second)
-    assert relay.rows("SHOW GAP FINDINGS") == [] and gap_alerts(port) == 0
+    assert relay.rows("SHOW GAP FINDINGS") == [] and gap_alerts(relay) == 0
 
 
 @pytest.mark.only("mariadb")
