@@ -7,6 +7,7 @@ import pytest
 from harness import Type, gtids_of, read_binlog, wait_until
 from support.dump_proxy import DumpProxy
 from support.failover_steps import WaitingCommit, semi_sync_status, timelines, wait_for_witnesses
+from support.metrics import metric
 
 MIB = 1 << 20
 PLAIN = {"primary.tls.mode": "disabled"}
@@ -126,15 +127,17 @@ LARGE = {
 @pytest.mark.parametrize("shape, is_witness", [("many events", True), ("one event", False),
                                                ("a large last event", True)])
 def test_a_reconnect_does_not_fetch_a_large_transaction_again(lab, primary, shape, is_witness):
-    proxy, relay = relay_behind_proxy(lab, primary, {**PLAIN, "primary.semi_sync": is_witness})
+    """It counts what the relay reads. The proxy reads ahead, the more the slower the relay is."""
+    proxy, relay = relay_behind_proxy(lab, primary, {**PLAIN, "primary.semi_sync": is_witness,
+                                                     "metrics.listen": lab.port().address})
     LARGE[shape](primary)
     relay.wait_caught_up(primary)
-    before = proxy.dumped
+    before = metric(relay, "upstream_link_bytes_total")
     assert before > 24 * MIB
     proxy.cut()
     WaitingCommit(primary).wait()
     relay.assert_mirrors(primary)
-    assert proxy.dumped - before < 16 * MIB  # one MiB, and what lay in the sockets behind it
+    assert MIB < metric(relay, "upstream_link_bytes_total") - before < 4 * MIB
 
 
 @pytest.mark.parametrize("shape, place", [("many events", "first"), ("many events", "last"),
