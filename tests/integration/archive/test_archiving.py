@@ -24,11 +24,6 @@ def relay(lab, primary, archive):
     return lab.relay(primary, archive.settings).wait_caught_up(primary)
 
 
-def reload(relay, settings):
-    relay.configure(settings)
-    relay.sql("RELOAD")
-
-
 @pytest.mark.parametrize("encrypted", [False, True])
 def test_stock_tools_give_back_the_primarys_bytes(lab, primary, encrypted):
     archive = lab.own(FolderArchive(encrypted))
@@ -137,15 +132,15 @@ def test_the_limits_free_local_files_and_only_max_age_deletes(lab, primary, rela
     ends = write_files(primary, 3)
     flush(relay, primary)
     names = relay.binlog_names()
-    reload(relay, {"retention.max_size": 1, "retention.min_age": "1h", "archive.max_age": "1s"})
+    relay.reload({"retention.max_size": 1, "retention.min_age": "1h", "archive.max_age": "1s"})
     relay.wait_for_log(f"retention.max_size wants .*{names[0]} purged, .* by retention.min_age")
     assert list(relay.stored_files()) == names
 
     relay.sql("CREATE PIN 'backup' AT %s FOR '1h'", ends[0])
-    reload(relay, {"retention.min_age": None})
+    relay.reload({"retention.min_age": None})
     wait_until(lambda: list(relay.stored_files()) == names[-1:], "the local files to be freed")
     wait_until(lambda: not archive.whole(names[0]).exists(), "the oldest file to be deleted")
-    reload(relay, {"retention.max_size": None})
+    relay.reload({"retention.max_size": None})
     relay.wait_for_log(f"archive.max_age wants .*{names[1]} purged, but it is held by pin 'backup'")
     assert relay.binlog_names() == names[1:]
     assert len(gtids_of(lab.dump(relay).request_gtid(ends[0]))) == 6

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Missing, binrelay, wait_until
+from harness import Missing, wait_until
 from harness.object_stores import KEY_ID, SECRET, Minio, Seaweed
 from support.archived import (BucketArchive, FolderArchive, all_gtids, archive_status, flush,
                               free_local_files, lose_disk, primary_bytes, wait_for_state,
@@ -15,11 +15,6 @@ from support.archived import (BucketArchive, FolderArchive, all_gtids, archive_s
 pytestmark = pytest.mark.only("mariadb")
 NO_KEY = {"archive.access_key_id": None, "archive.secret_access_key": None}
 NO_VARIABLES = {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": "", "AWS_SESSION_TOKEN": ""}
-
-
-def check_connect(relay):
-    return binrelay("--config", relay.config_path, "--check", "--connect",
-                    env=relay.full_environment())
 
 
 def assert_keeps_secrets(relay, *secrets):
@@ -33,7 +28,7 @@ def assert_keeps_secrets(relay, *secrets):
 def test_history_survives_in_a_bucket(lab, primary, server):
     archive = lab.own(BucketArchive(lab.own(server()), encrypted=True))
     relay = lab.relay(primary, archive.settings, start=False)
-    assert "can read and write the archive, which has 0 files" in check_connect(relay).stdout
+    assert "can read and write the archive, which has 0 files" in relay.check_connect().stdout
     assert archive.keys() == []
 
     relay.start()
@@ -66,7 +61,7 @@ def test_a_wrong_setting_is_named_and_stops_no_mirroring(lab, primary, minio, se
     archive = lab.own(BucketArchive(minio))
     relay = lab.relay(primary, environment=NO_VARIABLES).wait_caught_up(primary)
     relay.configure(archive.settings | settings)
-    verdict = check_connect(relay)
+    verdict = relay.check_connect()
     assert verdict.returncode == 1 and cause in verdict.stderr
     assert cause in wait_for_state(relay.restart(), "failing")
     primary.write(1)
@@ -81,16 +76,16 @@ def test_a_wrong_clock_is_named(lab, primary, minio):
     relay = lab.relay(primary, lab.own(BucketArchive(minio)).settings, start=False, environment={
         "LD_PRELOAD": str(library), "FAKETIME": "+2h", "FAKETIME_DONT_FAKE_MONOTONIC": "1",
         "ASAN_OPTIONS": "verify_asan_link_order=0"})
-    assert "clock is 120 minutes ahead of the store's" in check_connect(relay).stderr
+    assert "clock is 120 minutes ahead of the store's" in relay.check_connect().stderr
 
 
 def test_an_untrusted_certificate_and_a_closed_port_are_named(lab, primary):
     archive = lab.own(BucketArchive(lab.own(Minio(tls=True))))
     relay = lab.relay(primary, archive.settings | {"archive.ca": None}, start=False)
-    assert "is not trusted, see archive.ca" in check_connect(relay).stderr
+    assert "is not trusted, see archive.ca" in relay.check_connect().stderr
     closed = f"http://{lab.port().address}"
     relay.configure({"archive.endpoint": closed})
-    assert f"no answer from {closed}" in check_connect(relay).stderr
+    assert f"no answer from {closed}" in relay.check_connect().stderr
 
 
 def test_a_store_that_ignores_conditional_writes_fails_the_check(lab, primary, minio, proxy):
@@ -100,7 +95,7 @@ def test_a_store_that_ignores_conditional_writes_fails_the_check(lab, primary, m
 
     proxy.inject(overwrite)
     archive = lab.own(BucketArchive(minio, proxy))
-    verdict = check_connect(lab.relay(primary, archive.settings, start=False))
+    verdict = lab.relay(primary, archive.settings, start=False).check_connect()
     assert verdict.returncode == 1 and "ignores conditional writes" in verdict.stderr
     assert archive.keys() == []
 
@@ -111,7 +106,7 @@ def test_keys_can_be_rotated_and_a_missing_one_is_named(lab, primary):
     write_files(primary, 1)
     free_local_files(relay.wait_caught_up(primary))
     relay.configure(new.settings | {"archive.url": old.settings["archive.url"]})
-    assert "encrypted to no key that archive.identity_file holds" in check_connect(relay).stderr
+    assert "encrypted to no key that archive.identity_file holds" in relay.check_connect().stderr
 
     new.identity.write_text(new.identity.read_text() + old.identity.read_text())
     relay.restart()

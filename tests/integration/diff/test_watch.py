@@ -32,11 +32,6 @@ def own_site(lab, flavour):
     return site
 
 
-def reconfigure(site, settings):
-    site.relay.configure(settings)
-    site.relay.sql("RELOAD")
-
-
 def test_a_skipped_change_shows_as_a_diff_and_clears_with_its_repair(site):
     site.skip("UPDATE t SET v = 'skipped' WHERE id = 1; DELETE FROM t WHERE id = 2; "
               "INSERT INTO t VALUES (2000, 'new')")
@@ -181,7 +176,7 @@ def test_it_survives_kills_and_skips_nothing(own_site):
     assert site.findings() == {"t": {"mismatched": 2}} and site.shown().id == diff.id
 
     # A table that is owed whole is not forgotten either.
-    reconfigure(site, {"diff.watch.with": {"rows_per_second": 10}})
+    site.relay.reload({"diff.watch.with": {"rows_per_second": 10}})
     site.relay.wait_for_log("the watch on .*: has new options")
     site.drift("UPDATE t SET v = 'unlogged' WHERE id = 1000")
     site.write("ALTER TABLE t COMMENT 'owed'")
@@ -228,7 +223,7 @@ def test_the_sweep_finds_what_no_log_tells_and_takes_its_time(own_site):
     site.write("ANALYZE TABLE z")
     site.wait_verified()
     site.drift("UPDATE z SET v = 'unlogged' WHERE id IN (1, 30000)")
-    reconfigure(site, {"diff.watch.sweep": "6s"})
+    site.relay.reload({"diff.watch.sweep": "6s"})
     site.wait_health(Drifted_Rows=1)
     site.wait_health(Drifted_Rows=2)
 
@@ -251,7 +246,7 @@ def test_a_table_that_cannot_be_read_holds_up_no_other(lab, flavour):
 
 def test_the_configuration_chooses_tables_and_targets(own_site):
     site = own_site
-    reconfigure(site, {"diff.watch.tables": [f"{site.database}.u"],
+    site.relay.reload({"diff.watch.tables": [f"{site.database}.u"],
                        "diff.watch.targets": [site.replica.address, site.primary.address]})
     site.wait_error("no table matches")
     site.fill("u")

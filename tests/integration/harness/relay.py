@@ -83,6 +83,11 @@ class Relay(Daemon, SqlEndpoint):
         self.data_dir = self.folder / plain.get("data_dir", "data")
         self.admin_socket = self.data_dir / "admin.sock"
 
+    def reload(self, settings):
+        """Change the config file, and have the running relay read it."""
+        self.configure(settings)
+        self.sql("RELOAD")
+
     def full_environment(self):
         sanitizer = SANITIZER_ENVIRONMENT if binrelay_path().name.endswith("-san") else {}
         return {**os.environ, **sanitizer, **self.environment}
@@ -152,6 +157,11 @@ class Relay(Daemon, SqlEndpoint):
     def command(self, subcommand, *arguments, **options):
         """Run `binrelay SUBCOMMAND --config FILE ARGUMENTS`; returns the CompletedProcess."""
         return binrelay(subcommand, "--config", self.config_path, *arguments, **options)
+
+    def check_connect(self, **options):
+        """Run `binrelay --check --connect` on its file; returns the CompletedProcess."""
+        return binrelay("--config", self.config_path, "--check", "--connect",
+                        env=self.full_environment(), **options)
 
     # Observing
 

@@ -201,7 +201,7 @@ def test_a_servers_answer_has_at_most_16_mib(lab, primary):
     def check(half):
         padded = Rewriter(primary, last_column, f"{last_column}, SPACE({half}), SPACE({half})")
         relay = lab.relay(lab.own(padded), PLAINTEXT, start=False)
-        return binrelay("--config", relay.config_path, "--check", "--connect")
+        return relay.check_connect()
 
     assert check(8 * MIB - 1000).returncode == 0
     for half, cause in ((8 * MIB - 200, "the server's answer is too large"),

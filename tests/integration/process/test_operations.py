@@ -12,7 +12,7 @@ def test_the_documented_grants_are_enough(lab, primary):
     primary.sql(documented_sql("Grants", primary.flavour).replace("'repl'", "'least'"))
     primary.sql("SET sql_log_bin = 1")
     relay = lab.relay(primary, {"primary.user": "least", "primary.password": "secret"})
-    binrelay("--config", relay.config_path, "--check", "--connect", check=True)
+    relay.check_connect(check=True)
     primary.write(10)
     relay.assert_mirrors(primary)
 

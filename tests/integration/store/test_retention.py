@@ -25,11 +25,6 @@ def wait_for_files(relay, names):
     wait_until(are_left, f"only {names} to be left")
 
 
-def reload(relay, settings):
-    relay.configure(settings)
-    relay.sql("RELOAD")
-
-
 def test_purge_deletes_the_files_before_a_name_or_a_time(lab, flavour, primary, relay):
     ends = write_files(primary, relay, 4)
     names = relay.binlog_names()
@@ -95,12 +90,12 @@ def test_a_pin_holds_files_across_a_restart_until_it_is_deleted(lab, primary, re
 def test_each_limit_purges_after_a_reload(primary, relay):
     ends = write_files(primary, relay, 4, size=10_000)
     names = relay.binlog_names()
-    reload(relay, {"retention.max_size": "100KB", "retention.max_age": "1d"})
+    relay.reload({"retention.max_size": "100KB", "retention.max_age": "1d"})
     wait_for_files(relay, names[1:])
 
     relay.sql("CREATE PIN 'long' AT %s FOR '1h'", ends[2])
     relay.sql("CREATE PIN 'brief' AT %s FOR '1s'", ends[1])
-    reload(relay, {"retention.max_size": None, "retention.max_age": "1s"})
+    relay.reload({"retention.max_size": None, "retention.max_age": "1s"})
     relay.wait_for_log(f"retention.max_age wants .*{names[3]} purged, but it is held by pin 'long'")
     wait_for_files(relay, names[3:])
     assert [pin["Name"] for pin in relay.rows("SHOW PINS")] == ["long"]
@@ -109,7 +104,7 @@ def test_each_limit_purges_after_a_reload(primary, relay):
     assert status["Held_By"].startswith("pin 'long'")
 
     whole_disk = shutil.disk_usage(relay.data_dir).total
-    reload(relay, {"retention.max_age": None, "retention.min_free": whole_disk})
+    relay.reload({"retention.max_age": None, "retention.min_free": whole_disk})
     relay.sql("DELETE PIN 'long'")
     wait_for_files(relay, names[-1:])
     relay.wait_for_log(f"purging .*{names[3]} .retention.min_free")
@@ -125,7 +120,7 @@ def test_a_connected_replica_holds_what_it_has_not_been_sent(lab, primary, relay
     with pytest.raises(SqlError, match=f"held by the connected replica .* {slow.server_id}"):
         relay.sql("PURGE BINARY LOGS TO %s", names[-1])
 
-    reload(relay, {"retention.max_size": "1MiB"})
+    relay.reload({"retention.max_size": "1MiB"})
     relay.wait_for_log("held by the connected replica")
     assert len(gtids_of(slow)) == 8
     wait_for_files(relay, names[1:])

@@ -90,7 +90,7 @@ def test_a_primary_that_offers_no_compression_is_still_mirrored(lab, primary):
     relay.assert_mirrors(primary)
     said = "does not offer zstd, so the link's compression is none"
     relay.wait_for_log(said)
-    assert said in binrelay("--config", relay.config_path, "--check", "--connect").stdout
+    assert said in relay.check_connect().stdout
 
 
 def test_a_relay_behind_a_relay_takes_each_method_at_a_reload(lab, primary, relay):

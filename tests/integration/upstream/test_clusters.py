@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from harness import HOST, PASSWORD, SqlError, binrelay, wait_until
+from harness import HOST, PASSWORD, SqlError, wait_until
 from support.metrics import metric
 
 DOMAIN = 5
@@ -131,7 +131,7 @@ def test_a_galera_gap_that_may_hide_transactions_stays_open(lab, flavour):
     node.options.remove("--wsrep-gtid-mode")
     relay.stop()
     node.restart()
-    check = binrelay("--config", relay.config_path, "--check", "--connect", check=True)
+    check = relay.check_connect(check=True)
     assert "log_slave_updates" in check.stdout and "set wsrep_gtid_mode" in check.stdout
 
 

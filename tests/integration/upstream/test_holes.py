@@ -58,7 +58,7 @@ def late_primary(flavour, lab):
 def test_gtids_that_were_switched_on_online_leave_a_hole_at_the_start(lab, late_primary):
     primary, hole = late_primary, late_primary.hole
     relay = lab.relay(primary, start=False)
-    check = binrelay("--config", relay.config_path, "--check", "--connect", check=True)
+    check = relay.check_connect(check=True)
     assert "bin.000001" in check.stdout and "without GTIDs" in check.stdout
 
     relay.start().assert_mirrors(primary, first="bin.000002")
@@ -88,7 +88,7 @@ def test_gtids_that_were_switched_on_online_leave_a_hole_at_the_start(lab, late_
 @pytest.mark.only("mysql")
 def test_a_start_at_the_latest_file_has_no_hole(lab, late_primary):
     relay = lab.relay(late_primary, {"primary.start_from": "latest"}, start=False)
-    check = binrelay("--config", relay.config_path, "--check", "--connect", check=True)
+    check = relay.check_connect(check=True)
     assert "without GTIDs" not in check.stdout
     relay.start().wait_caught_up(late_primary)
     assert holes(relay) == []

@@ -1,14 +1,13 @@
 """The methods by which the relay logs in to a server, and what it refuses to do for one."""
 
 import contextlib
-import os
 import socket
 import struct
 import threading
 
 import pytest
 
-from harness import HOST, PASSWORD, binrelay, debian_packages, wait_until
+from harness import HOST, PASSWORD, debian_packages, wait_until
 from harness.raw_client import NATIVE, PROTOCOL_41, SECURE_LOGIN, SHA2, SWITCH_METHOD, TLS
 from harness.system import Port
 
@@ -20,10 +19,8 @@ LOCAL_FILES = 1 << 7
 
 
 def check_connect(lab, server, user="repl", password=PASSWORD, mode="preferred", **environment):
-    relay = lab.relay(server, {"primary.user": user, "primary.password": password,
-                               "primary.tls.mode": mode}, start=False)
-    return binrelay("--config", relay.config_path, "--check", "--connect",
-                    env={**os.environ, **environment})
+    settings = {"primary.user": user, "primary.password": password, "primary.tls.mode": mode}
+    return lab.relay(server, settings, start=False, environment=environment).check_connect()
 
 
 def create_account(server, name, identified):

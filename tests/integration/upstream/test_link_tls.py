@@ -1,6 +1,5 @@
 """TLS on the relay's links to servers."""
 
-import os
 import shutil
 
 import pytest
@@ -49,9 +48,7 @@ def tls_settings(certificates, mode, **files):
 
 def complaint(lab, server, settings, **environment):
     """What `--check --connect` objects to, or None."""
-    relay = lab.relay(server, settings, start=False)
-    result = binrelay("--config", relay.config_path, "--check", "--connect",
-                      env={**os.environ, **environment})
+    result = lab.relay(server, settings, start=False, environment=environment).check_connect()
     return result.stderr if result.returncode else None
 
 

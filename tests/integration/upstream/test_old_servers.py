@@ -87,7 +87,7 @@ def test_the_files_of_5_7_are_mirrored_after_an_upgrade_in_place(flavour, lab):
     primary.start().write(5)
 
     late = lab.relay(primary, start=False)
-    assert binrelay("--config", late.config_path, "--check", "--connect").returncode == 0
+    assert late.check_connect().returncode == 0
     for relay in (early, late.start()):
         relay.assert_mirrors(primary)
         wait_until(lambda: relay.value("SELECT VERSION()").startswith(MYSQL_80), "the new version")
@@ -148,10 +148,10 @@ def test_a_file_from_before_gtids_is_refused_with_the_remedy(flavour, lab):
     shutil.copy(old_file(OLDER_FILES["MySQL 5.6"]), primary.binlog_dir / "bin.000001")
 
     relay = lab.relay(primary, start=False)
-    check = binrelay("--config", relay.config_path, "--check", "--connect")
+    check = relay.check_connect()
     assert check.returncode == 1 and "before the server had GTIDs; purge it" in check.stderr
     relay.start().wait_for_io_error("bin.000001.*5.6.4.*primary.start_from")
 
     relay.configure({"primary.start_from": "latest"})
-    assert binrelay("--config", relay.config_path, "--check", "--connect").returncode == 0
+    assert relay.check_connect().returncode == 0
     relay.restart().assert_mirrors(primary, first="bin.000002")

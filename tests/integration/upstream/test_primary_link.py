@@ -2,16 +2,12 @@
 
 import pytest
 
-from harness import PASSWORD, binrelay, wait_until
-
-
-def check_connect(relay):
-    return binrelay("--config", relay.config_path, "--check", "--connect")
+from harness import PASSWORD, wait_until
 
 
 def test_check_connect_passes_and_disturbs_no_running_relay(primary, relay):
     dumps = wait_until(lambda: primary.client_connections(dumps_only=True), "the relay's dump")
-    result = check_connect(relay)
+    result = relay.check_connect()
     assert result.returncode == 0, result.stderr
     assert primary.value("SELECT VERSION()") in result.stdout
     assert dumps[-1] in primary.client_connections(dumps_only=True)
@@ -20,7 +16,7 @@ def test_check_connect_passes_and_disturbs_no_running_relay(primary, relay):
 def test_check_connect_visits_a_primary_that_is_a_candidate_once(lab, primary):
     other = lab.proxy(primary)
     settings = {"primary.candidates": [primary.address, other.address]}
-    result = check_connect(lab.relay(primary, settings, start=False))
+    result = lab.relay(primary, settings, start=False).check_connect()
     assert result.returncode == 0, result.stderr
     assert [result.stdout.count(f"{server.address}: ") for server in (primary, other)] == [1, 1]
 
@@ -40,17 +36,17 @@ def test_check_connect_names_what_is_missing(flavour, lab, primary):
          f"GRANT {status_grant}"),
     ]:
         relay = lab.relay(primary, settings, start=False)
-        result = check_connect(relay)
+        result = relay.check_connect()
         assert result.returncode == 1 and remedy in result.stderr, result.stderr
         assert not relay.data_dir.exists()
 
     primary.enable_semi_sync()
-    result = check_connect(lab.relay(primary, {"primary.user": "bare"}, start=False))
+    result = lab.relay(primary, {"primary.user": "bare"}, start=False).check_connect()
     assert result.returncode == 0 and "set primary.semi_sync" in result.stdout
 
 
 @pytest.mark.only("mysql")
 def test_check_connect_names_a_missing_setting(lab, primary):
     primary.sql("SET GLOBAL gtid_mode = ON_PERMISSIVE")
-    result = check_connect(lab.relay(primary, start=False))
+    result = lab.relay(primary, start=False).check_connect()
     assert result.returncode == 1 and "gtid_mode=ON" in result.stderr

@@ -2,15 +2,11 @@
 
 import pytest
 
-from harness import HOST, SqlError, binrelay
+from harness import HOST, SqlError
 from support.diffing import Diff
 from support.rewriter import PLAINTEXT, Rewriter
 
 SETTINGS_QUERY = "SHOW GLOBAL VARIABLES WHERE"
-
-
-def check_connect(relay):
-    return binrelay("--config", relay.config_path, "--check", "--connect")
 
 
 @pytest.mark.only("mariadb")
@@ -19,7 +15,7 @@ def test_a_mariadb_with_a_version_text_of_its_own(lab, flavour, text):
     primary = lab.server(f"--version={text}")
     primary.write(3)
     relay = lab.relay(primary, start=False)
-    assert f"MariaDB {text}" in check_connect(relay).stdout
+    assert f"MariaDB {text}" in relay.check_connect().stdout
     relay.start().assert_mirrors(primary)
     chained = lab.relay(relay)
     chained.assert_mirrors(primary)
@@ -60,7 +56,7 @@ def test_a_binlog_inside_a_storage_engine_is_refused(lab, engine, is_refused):
         SELECT * FROM (SELECT Variable_name, Variable_value FROM information_schema.global_variables
                        UNION SELECT 'binlog_storage_engine', {engine}) variables WHERE"""))
     relay = lab.relay(newer, PLAINTEXT, start=False)
-    check = check_connect(relay)
+    check = relay.check_connect()
     assert check.returncode == is_refused
     if is_refused:
         assert "binlog_storage_engine is innodb" in check.stderr
