@@ -1,17 +1,16 @@
 """What a relay puts into its archive, what retention then frees, and what is served from there."""
 
-import pty
-import subprocess
 import time
 
 import pytest
 
-from harness import PASSWORD, SqlError, binrelay_path, gtids_of, read_binlog, wait_until
+from harness import PASSWORD, SqlError, gtids_of, read_binlog, wait_until
 from support.archived import (FolderArchive, all_gtids, archive_status, flush, free_local_files,
                               pipe, primary_bytes, wait_for_state, write_files, write_noise)
 from support.failover_steps import switch_over
 from support.many_files import gtid_in, name_of, relay_with_files
 from support.metrics import metric
+from support.terminal import shown_on_a_terminal
 
 
 @pytest.fixture
@@ -200,11 +199,8 @@ def test_an_object_that_stock_age_has_encrypted_is_served(lab, primary):
 def test_verify_draws_a_progress_bar_on_a_terminal(primary, relay):
     write_files(primary, 1)
     flush(relay, primary)
-    terminal, its_end = pty.openpty()
-    with open(terminal, "rb", buffering=0) as screen, open(its_end, "wb") as errors:
-        subprocess.run([binrelay_path(), "verify", "--config", relay.config_path, "--archive"],
-                       stderr=errors, check=True)
-        assert b"%  Verifying" in screen.read(1000)
+    assert "%  Verifying" in shown_on_a_terminal("verify", "--config", relay.config_path,
+                                                 "--archive", streams=["stderr"])
 
 
 @pytest.mark.only("mariadb")

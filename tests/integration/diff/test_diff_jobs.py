@@ -1,15 +1,14 @@
 """The life of a diff: stops, restarts and faults, limits, the schedule, and `binrelay diff`."""
 
 import os
-import pty
 import random
-import subprocess
 import time
 
 import pytest
 
-from harness import MYSQL_VERSIONS, PASSWORD, SqlError, binrelay_path, wait_until
+from harness import MYSQL_VERSIONS, PASSWORD, SqlError, wait_until
 from support.diffing import Site
+from support.terminal import shown_on_a_terminal
 
 ROWS = 3000
 FOUND = {"t": {"mismatched": 30, "extra_source": 30}}
@@ -455,8 +454,6 @@ def test_the_command_waits_and_its_exit_status_tells(site):
     status, text = outcome(target)
     assert status == 1 and "1 only on the source" in text
 
-    ours, theirs = pty.openpty()
-    with open(ours, "rb", buffering=0) as terminal, open(theirs, "wb") as stderr:
-        subprocess.run([binrelay_path(), "diff", "--config", site.relay.config_path, "--with",
-                        "rows_per_second=2000", target], stdout=subprocess.DEVNULL, stderr=stderr)
-        assert b"%  started" in terminal.read(4096)
+    assert "%  started" in shown_on_a_terminal(
+        "diff", "--config", site.relay.config_path, "--with", "rows_per_second=2000", target,
+        streams=["stderr"], status=1)

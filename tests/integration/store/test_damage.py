@@ -1,15 +1,14 @@
 """Damage at rest: `binrelay verify` and the background check find it, and the relay repairs it."""
 
 import os
-import pty
 import re
-import subprocess
 import zlib
 
 import pytest
 
-from harness import SqlError, binrelay, binrelay_path, gtids_of, read_binlog, wait_until
+from harness import SqlError, binrelay, gtids_of, read_binlog, wait_until
 from support.metrics import metric
+from support.terminal import shown_on_a_terminal
 
 
 @pytest.fixture
@@ -108,12 +107,8 @@ def test_verify_explains_a_wrong_folder_and_draws_progress_on_a_terminal(relay):
     result = binrelay("verify", relay.folder / "nowhere")
     assert result.returncode == 1 and "nowhere/binlog: No such file" in result.stderr
 
-    screen, terminal = pty.openpty()
-    with open(screen, "rb", buffering=0) as output:
-        subprocess.run([binrelay_path(), "verify", relay.data_dir], stderr=terminal, check=True,
-                       stdout=terminal)
-        os.close(terminal)
-        assert re.search(rb"%.*Verifying.*no damage", output.read(65536), re.S)
+    shown = shown_on_a_terminal("verify", relay.data_dir, streams=["stdout", "stderr"])
+    assert re.search(r"%.*Verifying.*no damage", shown, re.S)
 
 
 def test_damaged_files_are_fetched_again(lab, primary, relay):

@@ -1,17 +1,15 @@
 """The relay's ports and admin socket: packets, commands, answers and `binrelay admin`."""
 
 import json
-import os
-import pty
 import socket
 import stat
 import struct
-import subprocess
 
 import pytest
 
-from harness import HOST, TIMEOUT, Session, SqlError, binrelay_path, run, wait_until
+from harness import HOST, Session, SqlError, run, wait_until
 from harness.raw_client import COMPRESS, AdminSocket, RawClient
+from support.terminal import shown_on_a_terminal
 
 ENDLESS_WAIT = "SELECT MASTER_GTID_WAIT('7-7-7')"
 pytestmark = pytest.mark.usefixtures("flavour")
@@ -253,15 +251,9 @@ def test_binrelay_admin(shared):
 
 @once
 def test_binrelay_admin_aligns_columns_on_a_terminal(shared):
-    ours, theirs = pty.openpty()
-    subprocess.run([binrelay_path(), "admin", "--config", shared.config_path,
-                    "SELECT 'long value' AS a, 2 AS b"], stdout=theirs, check=True, timeout=TIMEOUT)
-    shown = b""
-    while shown.count(b"\n") < 2:
-        shown += os.read(ours, 1000)
-    os.close(ours)
-    os.close(theirs)
-    assert shown.decode().splitlines() == ["a           b", "long value  2"]
+    shown = shown_on_a_terminal("admin", "--config", shared.config_path,
+                                "SELECT 'long value' AS a, 2 AS b", streams=["stdout"])
+    assert shown.splitlines() == ["a           b", "long value  2"]
 
 
 @once
