@@ -8,6 +8,7 @@ import pytest
 from harness import SqlError, gtids_of, read_binlog, wait_until
 from support.archived import (FolderArchive, all_gtids, archive_status, exported_gtids, lose_disk,
                               pipe, primary_bytes, write_files)
+from support.indexing import wait_until_ready
 from support.many_files import content_of, gtid_in, name_of, relay_with_files, time_of
 
 
@@ -157,7 +158,7 @@ def test_many_files_are_found_once_imported_and_retention_is_asked_first(lab, tm
     relay.sql("DELETE PIN 'all'")
     for _ in range(2):
         relay.command("import", tmp_path, check=True)
-        wait_until(lambda: relay.row("SHOW INDEX STATUS")["State"] == "ready", "the index")
+        wait_until_ready(relay)
         for number in (1, 22, 23, 86, 87, 150, 152):
             assert relay.row("LOCATE GTID %s", gtid_in(number))["File"] == name_of(number)
             assert relay.row("LOCATE TIME %s", time_of(number))["File"] == name_of(number)

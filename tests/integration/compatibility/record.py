@@ -14,7 +14,7 @@ from harness import FLAVOURS, Lab, binrelay
 from support.diffing import Site
 from support.failover_steps import promote, switch, wait_following
 from support.released import (RELEASES, SETTINGS, observe_contents, observe_interface,
-                              start_on_saved_folder)
+                              start_on_saved_folder, without_owner_or_key)
 
 FOREIGN_UUID = "aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa"
 
@@ -56,10 +56,6 @@ def write_history(lab):
 
 
 def save_folder(folder, path):
-    def without_owner_or_key(member):
-        member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
-        return None if member.name.endswith(".pem") else member
-
     with tarfile.open(path, "w:xz") as archive:
         for entry in sorted(folder.iterdir()):
             archive.add(entry, entry.name, filter=without_owner_or_key)

@@ -8,6 +8,7 @@ import pytest
 
 from harness import MYSQL_VERSIONS, PASSWORD, SqlError, wait_until
 from support.diffing import Site
+from support.failover_steps import switch
 from support.terminal import shown_on_a_terminal
 
 ROWS = 3000
@@ -90,9 +91,7 @@ def test_a_job_goes_on_after_a_switch_of_primary(site):
     diff.wait_for_rows(100)
 
     heir.sql("STOP REPLICA; RESET REPLICA ALL")
-    site.relay.sql("STOP REPLICA")
-    site.relay.sql(f"CHANGE MASTER TO MASTER_HOST = '{heir.host}', MASTER_PORT = {heir.port}")
-    site.relay.sql("START REPLICA")
+    switch(site.relay, heir)
     # A diff that stayed with the old primary would find these rows different.
     heir.sql(f"UPDATE {site.database}.t SET v = 'new' WHERE id > {ROWS - 10}")
     assert_counted_once(diff)

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import HOST, PASSWORD, TIMEOUT, Missing, gtids_of, npm_packages, run, spawn, wait_until
+from harness import HOST, PASSWORD, TIMEOUT, Missing, gtids_of, run, spawn, wait_until
 from harness.cache import CACHE
-from support.drivers import java_command
+from support.drivers import java_command, zongji_command
 from support.forwarding import PRIMARY_PASSWORD, wait_until_none_forwarded
 
 HERE = Path(__file__).parent
@@ -70,15 +70,10 @@ def test_mydumper_under_load(lab, primary, relay, tmp_path):
 
 
 def test_zongji_looks_up_its_columns(primary, relay, tmp_path):
-    if not shutil.which("node"):
-        raise Missing("install nodejs to run this test")
-    module = npm_packages("@vlasky/zongji@0.9.0") / "@vlasky/zongji/index.js"
     assert primary.value("SELECT @@binlog_row_metadata") != "FULL"
     primary.sql("CREATE DATABASE app; "
                 "CREATE TABLE app.people (id INT PRIMARY KEY, name TEXT, mood ENUM('ok', 'sad'))")
-    login = {"host": relay.host, "port": relay.port, "user": "cdc", "password": PASSWORD}
-    reader = spawn(["node", HERE.parent / "stream/zongji_rows.mjs", module, json.dumps(login),
-                    json.dumps({"startAtEnd": True}), 2], tmp_path / "printed")
+    reader = spawn(zongji_command(relay, "cdc", 2, startAtEnd=True), tmp_path / "printed")
     try:
         wait_until(lambda: relay.sql("SHOW STREAMS") or reader.poll() is not None, "zongji's dump")
         primary.sql("INSERT INTO app.people VALUES (1, 'Zoë', 'sad'); DELETE FROM app.people")

@@ -34,12 +34,12 @@ class FaultProxy:
     def cut(self):
         """Close the open connections. New ones are still accepted."""
         with self._lock:
-            _shut_down(*self._sockets)
+            shut_down(*self._sockets)
 
     def refuse(self):
         """Cut, and refuse new connections until `accept`."""
         if self._listener:
-            _shut_down(self._listener)
+            shut_down(self._listener)
             self._acceptor.join()
             self._listener.close()
             self._listener = None
@@ -48,7 +48,7 @@ class FaultProxy:
     def accept(self):
         if not self._listener:
             self._listener = socket.create_server((HOST, self.port))
-            self._acceptor = _in_background(self._accept_clients, self._listener)
+            self._acceptor = in_background(self._accept_clients, self._listener)
 
     def narrow(self):
         """Keep the socket buffers of later clients small, so that a long write is taken in parts.
@@ -98,7 +98,7 @@ class FaultProxy:
                 with self._lock:
                     self.connections += 1
                     self._sockets.add(client)
-                _in_background(self._serve, client)
+                in_background(self._serve, client)
 
     def _serve(self, client):
         with client, socket.socket() as server:
@@ -106,7 +106,7 @@ class FaultProxy:
                 server.connect((HOST, self.target.port))
                 for end in (client, server):
                     end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                requests = _in_background(self._pump, client, server, self._pass_request)
+                requests = in_background(self._pump, client, server, self._pass_request)
                 self._pump(server, client, self._pass_reply)
                 requests.join()
             with self._lock:
@@ -119,7 +119,7 @@ class FaultProxy:
                 pass_on(destination, data, recent)
                 recent = (recent + data)[-256:]
         self._flowing.wait()
-        _shut_down(origin, destination)
+        shut_down(origin, destination)
 
     def _pass_request(self, server, data, _recent):
         self._flowing.wait()
@@ -166,13 +166,13 @@ class FaultProxy:
         self.forwarded += len(data)
 
 
-def _in_background(function, *arguments):
+def in_background(function, *arguments):
     thread = threading.Thread(target=function, args=arguments, daemon=True)
     thread.start()
     return thread
 
 
-def _shut_down(*sockets):
+def shut_down(*sockets):
     for end in sockets:
         with contextlib.suppress(OSError):
             end.shutdown(socket.SHUT_RDWR)

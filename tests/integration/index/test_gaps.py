@@ -6,7 +6,8 @@ import zlib
 
 import pytest
 
-from harness import HOST, SqlError, Type, gtids_of, read_binlog, wait_until
+from harness import SqlError, Type, gtids_of, read_binlog, wait_until
+from support.failover_steps import switch
 from support.metrics import metrics
 
 FOREIGN = "aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa"
@@ -170,9 +171,7 @@ def test_a_switch_reports_what_the_new_primary_fills_and_leaves(lab, primary, re
     successor.sql("STOP REPLICA")
     commit(successor, 2, 7)
 
-    relay.sql("STOP REPLICA")
-    relay.sql(f"CHANGE MASTER TO MASTER_HOST = '{HOST}', MASTER_PORT = {successor.port}")
-    relay.sql("START REPLICA")
+    switch(relay, successor)
     relay.wait_for_log(r"new primary .* fills 1 of the gaps: gap 1 .*number 2\)")
     relay.wait_for_log(r"new primary .* leaves 1 of the gaps: gap 2 .*numbers 4 to 5\)")
     assert relay.rows("SHOW GAPS") == [left]

@@ -6,7 +6,8 @@ import shutil
 
 import pytest
 
-from harness import SqlError, Type, read_binlog, wait_until
+from harness import SqlError, Type, read_binlog
+from support.indexing import wait_until_ready
 
 
 @pytest.fixture
@@ -16,13 +17,6 @@ def relay(lab, primary):
         primary.write(150)
         primary.rotate()
     return lab.relay(primary, {"index.span": "1KiB"}).wait_caught_up(primary)
-
-
-def wait_until_ready(relay):
-    def ready():
-        status = relay.row("SHOW INDEX STATUS")
-        return status["State"] == "ready" and status
-    return wait_until(ready, "the index to be ready")
 
 
 def assert_locates_all(relay, primary):

@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from harness import PASSWORD, SqlError, binrelay, gtids_of, wait_until
+from harness import PASSWORD, binrelay, gtids_of, wait_until
+from support.errors import refusal
 
 MARKER = "a row that is easy to find"
 
@@ -17,13 +18,6 @@ def assert_reported(relay, *patterns):
     relay.wait_for_log(everything)
     assert relay.replica_status()["Slave_IO_Running"] != "Yes"
     return everything
-
-
-def refusal(client):
-    """The code and message that end a dump."""
-    with pytest.raises(SqlError) as raised:
-        client.read_all()
-    return raised.value.args
 
 
 # The primary
@@ -150,9 +144,9 @@ def test_a_replica_at_a_purged_position_is_stopped_and_told_why(lab, primary):
     early = purge_all_but_the_last_transaction(primary)
     relay = lab.relay(primary).wait_caught_up(primary)
 
-    code, message = refusal(lab.dump(relay).request_gtid(early))
+    code, message = refusal(lab.dump(relay).request_gtid(early).read_all)
     assert code == 1236 and re.search("purged|no longer", message), message
-    code, message = refusal(lab.dump(relay).request_file("bin.000001"))
+    code, message = refusal(lab.dump(relay).request_file("bin.000001").read_all)
     assert code == 1236 and "bin.000001" in message, message
 
     status = lab.replica(relay).wait_for_io_error()
@@ -165,14 +159,14 @@ def test_a_malformed_position_ends_only_that_dump(flavour, lab, primary, relay):
     malformed = {"mariadb": ["banana", "0-1", "0-1-2,0-1-3", "0-1-99999999999999999999999"],
                  "mysql": [b"\x01", b"\xff" * 6 + bytes(2), b"\x01" + bytes(20)]}
     for gtids in malformed[flavour]:
-        code, message = refusal(lab.dump(relay).request_gtid(gtids))
+        code, message = refusal(lab.dump(relay).request_gtid(gtids).read_all)
         assert "gtid" in message.lower(), message
         if flavour == "mariadb":
-            assert code == refusal(lab.dump(primary).request_gtid(gtids))[0], message
+            assert code == refusal(lab.dump(primary).request_gtid(gtids).read_all)[0], message
 
     inside_an_event = primary.binlog_position()[1] - 3
     for place in [("bin.000001", 2), ("bin.000001", inside_an_event), ("../../state", 4)]:
-        assert refusal(lab.dump(relay).request_file(*place))[0] == 1236, place
+        assert refusal(lab.dump(relay).request_file(*place).read_all)[0] == 1236, place
 
     primary.write()
     relay.wait_caught_up(primary)

@@ -1,17 +1,15 @@
 """mariadb-binlog, mysqlbinlog and change-data-capture clients, which read binlogs themselves."""
 
 import json
-import shutil
 import struct
 import types
-from pathlib import Path
 
 import pytest
 
-from harness import (PASSWORD, REMOTE_HOST, TIMEOUT, Missing, SqlError, gtids_of, npm_packages,
-                     run, spawn, wait_until)
+from harness import REMOTE_HOST, TIMEOUT, SqlError, gtids_of, run, spawn, wait_until
 from harness.dump import COM_BINLOG_DUMP
 from harness.events import Decoder, without_in_use_flag
+from support.drivers import zongji_command
 
 
 @pytest.fixture(scope="module")
@@ -139,14 +137,8 @@ def test_a_server_restored_from_a_dump_goes_on_from_the_relay(lab, primary, rela
 
 
 def test_zongji(lab, primary, relay, tmp_path):
-    if not shutil.which("node"):
-        raise Missing("install nodejs to run this test")
-    module = npm_packages("@vlasky/zongji@0.9.0") / "@vlasky/zongji/index.js"
-
     def command(**start):
-        login = {"host": relay.host, "port": relay.port, "user": "repl", "password": PASSWORD}
-        return ["node", Path(__file__).with_name("zongji_rows.mjs"), module, json.dumps(login),
-                json.dumps(start), 3]
+        return zongji_command(relay, "repl", 3, **start)
 
     primary.sql("SET GLOBAL binlog_row_metadata = FULL")
     primary.create_table()

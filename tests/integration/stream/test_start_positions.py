@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import TIMEOUT, SqlError, Type, gtids_of, wait_until
+from support.indexing import index_status, wait_until_ready
 
 SMALL_SPAN = {"index.span": "4KiB"}
 SOURCES = 12  # domains or uuids
@@ -77,15 +78,6 @@ def indexed(lab, history):
     relay = lab.relay(history.primary, SMALL_SPAN).wait_caught_up(history.primary)
     wait_until_ready(relay)
     return relay
-
-
-def index_status(relay):
-    return relay.row("SHOW INDEX STATUS")
-
-
-def wait_until_ready(relay):
-    wait_until(lambda: index_status(relay)["State"] == "ready", "the index to be ready")
-    return index_status(relay)
 
 
 def assert_serves_from_the_index(history, relay):

@@ -1,9 +1,10 @@
-"""The Java and Perl drivers, and the tools that are written in Perl."""
+"""The Java, Perl and JavaScript drivers, and the tools that are written in Perl."""
 
+import json
 import os
 import shutil
 
-from harness import Missing, debian_packages, run
+from harness import PASSWORD, ROOT, Missing, debian_packages, npm_packages, run
 
 
 def java_command(source, *arguments):
@@ -12,6 +13,16 @@ def java_command(source, *arguments):
         raise Missing("install default-jre-headless to run this test")
     jar = debian_packages("libmariadb-java") / "usr/share/java/mariadb-java-client.jar"
     return ["java", "-XX:TieredStopAtLevel=1", "-cp", jar, source, *arguments]
+
+
+def zongji_command(relay, user, count, **start):
+    """Prints that many row events as JSON. `start` has zongji's options for where to begin."""
+    if not shutil.which("node"):
+        raise Missing("install nodejs to run this test")
+    module = npm_packages("@vlasky/zongji@0.9.0") / "@vlasky/zongji/index.js"
+    login = {"host": relay.host, "port": relay.port, "user": user, "password": PASSWORD}
+    return ["node", ROOT / "tests/integration/stream/zongji_rows.mjs", module, json.dumps(login),
+            json.dumps(start), count]
 
 
 def require_perl_driver():

@@ -6,6 +6,7 @@ import socket
 import threading
 
 from harness.dump import COM_BINLOG_DUMP, COM_BINLOG_DUMP_GTID
+from harness.fault_proxy import in_background, shut_down
 from harness.system import HOST, Port
 
 
@@ -24,7 +25,7 @@ class DumpProxy:
         self.abandon_at = None
         self._links = []
         self._listener = socket.create_server((HOST, self.port))
-        self._acceptor = _in_background(self._accept)
+        self._acceptor = in_background(self._accept)
 
     def delay_dumps(self):
         """Keep reading the running dumps, but hold their bytes back until `deliver`."""
@@ -55,7 +56,7 @@ class DumpProxy:
             link.cut()
 
     def close(self):
-        _shut_down(self._listener)
+        shut_down(self._listener)
         self._acceptor.join()
         self._listener.close()
         self.cut()
@@ -69,7 +70,7 @@ class DumpProxy:
             while True:
                 link = _Link(self, self._listener.accept()[0])
                 self._links.append(link)
-                _in_background(self._serve, link)
+                in_background(self._serve, link)
 
     def _serve(self, link):
         link.serve()
@@ -89,7 +90,7 @@ class _Link:
             self.server.connect((HOST, self.proxy.target.port))
             for end in (self.client, self.server):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            threads = [_in_background(job) for job in (self._read_replies, self._pass_replies)]
+            threads = [in_background(job) for job in (self._read_replies, self._pass_replies)]
             self._pass_requests()
             if self.is_abandoned:
                 self._is_cut.wait()
@@ -100,7 +101,7 @@ class _Link:
     def cut(self):
         self._is_cut.set()
         self.flowing.set()
-        _shut_down(self.client, self.server)
+        shut_down(self.client, self.server)
 
     def _pass_requests(self):
         with contextlib.suppress(OSError):
@@ -134,15 +135,3 @@ class _Link:
         if not self.is_abandoned:
             self.flowing.wait()
             self.cut()
-
-
-def _in_background(function, *arguments):
-    thread = threading.Thread(target=function, args=arguments, daemon=True)
-    thread.start()
-    return thread
-
-
-def _shut_down(*sockets):
-    for end in sockets:
-        with contextlib.suppress(OSError):
-            end.shutdown(socket.SHUT_RDWR)

@@ -78,6 +78,12 @@ def start_on_saved_folder(lab, release, start=True):
     return relay.start() if start else relay
 
 
+def without_owner_or_key(member):
+    """The filter with which a data folder is added to a tar file."""
+    member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+    return None if member.name.endswith(".pem") else member
+
+
 def saved_answers(release, flavour):
     return json.loads((RELEASES / release / f"{flavour}.json").read_text())
 

@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 
-from harness import HOST, PASSWORD, SqlError, wait_until
+from harness import PASSWORD, SqlError, wait_until
+from support.failover_steps import switch
 from support.metrics import metric
 
 DOMAIN = 5
@@ -104,9 +105,7 @@ def test_a_galera_cluster_is_mirrored_from_either_node(lab, flavour):
 
     first.stop()
     second.write(2)
-    relay.sql("STOP REPLICA")
-    relay.sql(f"CHANGE MASTER TO MASTER_HOST = '{HOST}', MASTER_PORT = {second.port}")
-    relay.sql("START REPLICA")
+    switch(relay, second)
     replica.assert_same_data(second)
     assert relay.rows("SHOW GAP FINDINGS") == [] and gap_alerts(relay) == 0
 

@@ -6,13 +6,13 @@ import pytest
 
 from harness import Type, gtids_of, read_binlog, wait_until
 from support.dump_proxy import DumpProxy
-from support.failover_steps import WaitingCommit, semi_sync_status, timelines, wait_for_witnesses
+from support.failover_steps import (WITNESS, WaitingCommit, semi_sync_status, timelines,
+                                    wait_for_witnesses)
 from support.metrics import metric
 
 MIB = 1 << 20
 PLAIN = {"primary.tls.mode": "disabled"}
 QUICK = {**PLAIN, "primary.heartbeat": "300ms"}
-WITNESS = {"primary.semi_sync": True}
 
 
 def relay_behind_proxy(lab, primary, settings):

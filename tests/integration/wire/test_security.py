@@ -12,6 +12,7 @@ import pytest
 from harness import PASSWORD, ROOT, SqlError, binrelay, run, wait_until
 from harness.certificates import Authority
 from harness.raw_client import NATIVE, SHA2, AdminSocket, RawClient, hash_twice
+from support.errors import refusal
 
 pytestmark = pytest.mark.usefixtures("flavour", "each_build")
 once = pytest.mark.only("mariadb")
@@ -44,12 +45,6 @@ def connect(lab):
 @pytest.fixture
 def authority(tmp_path):
     return Authority(tmp_path / "ours")
-
-
-def refusal(function, *arguments, **options):
-    with pytest.raises(SqlError) as caught:
-        function(*arguments, **options)
-    return caught.value.args
 
 
 def tls_client(authority=None, identity=None):

@@ -7,8 +7,9 @@ import struct
 
 import pytest
 
-from harness import HOST, Session, SqlError, run, wait_until
+from harness import HOST, Session, run, wait_until
 from harness.raw_client import COMPRESS, AdminSocket, RawClient
+from support.errors import refusal
 from support.terminal import shown_on_a_terminal
 
 ENDLESS_WAIT = "SELECT MASTER_GTID_WAIT('7-7-7')"
@@ -26,12 +27,6 @@ def shared(module_lab):
 @pytest.fixture
 def client(lab, shared):
     return lab.own(RawClient(shared.port)).log_in()
-
-
-def refusal(function, *arguments):
-    with pytest.raises(SqlError) as caught:
-        function(*arguments)
-    return caught.value.args
 
 
 def commands_by_id(relay):

@@ -11,6 +11,7 @@ from pathlib import Path
 from harness import Lab, wait_until
 from support.dump_proxy import DumpProxy
 from support.failover_steps import promote, switch, timelines, wait_following
+from support.released import without_owner_or_key
 
 RESTORED = "99999999-9999-9999-9999-999999999999:1-500"
 
@@ -59,10 +60,6 @@ def delete_a_domain(lab, is_restored):
 
 
 def save(relay, name):
-    def without_owner_or_key(member):
-        member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
-        return None if member.name.endswith(".pem") else member
-
     relay.stop()
     with tarfile.open(Path(__file__).parent / f"{name}.tar.xz", "w:xz") as archive:
         for entry in ("format", "binlog", "state"):
