@@ -15,7 +15,7 @@ from support.many_files import content_of, gtid_in, name_of, relay_with_files, t
 class Backup:
     """A copy of the primary's binlog folder, of which the primary keeps only the last file."""
 
-    def __init__(self, lab, primary, folder):
+    def __init__(self, primary, folder):
         self.folder = folder
         folder.mkdir()
         self.names = primary.binlog_names()[:-1]
@@ -37,9 +37,9 @@ class Backup:
 
 
 @pytest.fixture
-def backup(lab, primary, tmp_path):
+def backup(primary, tmp_path):
     write_files(primary, 4, size=100_000)
-    return Backup(lab, primary, tmp_path / "backup")
+    return Backup(primary, tmp_path / "backup")
 
 
 @pytest.fixture
@@ -132,7 +132,7 @@ def test_a_crashed_file_and_a_deleted_domain_fit(lab, flavour, tmp_path):
     primary.write(2)
     primary.kill()
     primary.start()
-    backup = Backup(lab, primary, tmp_path / "backup")
+    backup = Backup(primary, tmp_path / "backup")
     crashed = backup.folder / backup.names[-1]
     crashed.write_bytes(crashed.read_bytes() + crashed.read_bytes()[-120:-50][:10])
     relay = lab.relay(primary).wait_caught_up(primary)

@@ -30,10 +30,10 @@ class FaultyDisk:
 
     `control.calls` counts its opens, writes, syncs, renames and the like, over all its runs. The
     call numbered `control.fail_at` fails, the one numbered `control.kill_at` kills it instead, and
-    nothing can be written while `control.is_full`. `without_syncs` is "files" or "folders".
+    nothing can be written while `control.is_full`.
     """
 
-    def __init__(self, relay, can_lose_power=False, without_syncs=None):
+    def __init__(self, relay, can_lose_power=False):
         self.root = relay.data_dir
         self.root.mkdir(mode=0o700, exist_ok=True)
         self.shadow = relay.folder / "shadow"
@@ -43,8 +43,6 @@ class FaultyDisk:
             self.control = _Control.from_buffer(mmap.mmap(file.fileno(), 0))
         relay.environment.update(LD_PRELOAD=str(_shim()), ASAN_OPTIONS="verify_asan_link_order=0",
                                  SHIM_ROOT=str(self.root.resolve()), SHIM_CONTROL=str(path))
-        if without_syncs:
-            relay.environment["SHIM_NO_SYNC"] = without_syncs
         if can_lose_power:
             relay.environment["SHIM_SHADOW"] = str(self.shadow)
             self._declare_all_durable()

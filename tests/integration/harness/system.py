@@ -124,10 +124,10 @@ class Daemon:
         process_cpu_clock = (~self.pid << 3) | 2  # what clock_getcpuclockid(3) returns
         return time.clock_gettime(process_cpu_clock)
 
-    def memory(self, field="RssAnon"):
-        """A line of /proc/PID/status in bytes; by default heap and stacks."""
+    def memory(self):
+        """The resident bytes of heap and stacks."""
         lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
-        return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(field + ":"))
+        return next(int(line.split()[1]) * 1024 for line in lines if line.startswith("RssAnon:"))
 
     def _discard(self):
         self._reservation.close()

@@ -91,7 +91,7 @@ def test_neither_the_primary_nor_a_default_replica_notices(lab, primary):
             relay.restart_in_place()
             load.wait_for_commits(20)
     assert semi_sync_status(primary, "no_tx") == unacknowledged
-    assert_nothing_lost(lab, primary, relay, replica)
+    assert_nothing_lost(primary, relay, replica)
     wait_until(lambda: len(primary.client_connections(dumps_only=True)) == 1 or
                not primary.write(1), "the old dumps to end")
     assert len(primary.rows("SHOW REPLICAS" if primary.flavour == "mysql"

@@ -36,7 +36,7 @@ def short_scenario(lab, primary, fail_at):
     relay.stop()
     start()
     calls, disk.control.fail_at = disk.control.calls, 0
-    assert_nothing_lost(lab, primary, relay)
+    assert_nothing_lost(primary, relay)
     relay.stop()
     return calls
 
@@ -76,7 +76,7 @@ def test_calls_that_fail_under_semi_sync_load_lose_nothing(lab, primary):
         wait_until(lambda: disk.control.calls > disk.control.fail_at)
     load.stop()
     assert "cannot sync" in relay.log() and "cannot write" in relay.log()
-    assert_nothing_lost(lab, primary, relay, replica)
+    assert_nothing_lost(primary, relay, replica)
 
 
 def test_a_full_disk_stops_acknowledgements_and_not_serving(lab, primary):
@@ -101,7 +101,7 @@ def test_a_full_disk_stops_acknowledgements_and_not_serving(lab, primary):
     load.wait_for_commits(10)
     load.stop()
     wait_until(lambda: fetch(metrics.address, "/readyz")[0] == 200)
-    assert_nothing_lost(lab, primary, relay)
+    assert_nothing_lost(primary, relay)
 
 
 @pytest.mark.only("mariadb")
@@ -138,7 +138,7 @@ def test_running_out_of_descriptors_passes_by_itself(lab, primary, relay, replic
         primary.rotate()
         primary.write(5)
         relay.wait_for_io_error("Too many open files|no file descriptor left")
-    assert_nothing_lost(lab, primary, relay, replica)
+    assert_nothing_lost(primary, relay, replica)
 
 
 def snapshot(folder):
@@ -180,7 +180,7 @@ def test_damaged_state_is_refused_and_its_way_back_works(lab, primary, relay, da
     (relay.data_dir / "state").rename(relay.folder / "damaged-state")
     relay.start()
     primary.write(5)
-    assert_nothing_lost(lab, primary, relay, lab.replica(relay))
+    assert_nothing_lost(primary, relay, lab.replica(relay))
     assert [path.name for path in (relay.data_dir / "binlog").iterdir()] == ["1"]
 
 
@@ -210,4 +210,4 @@ def test_a_tail_that_was_cut_at_rest_is_fetched_again(lab, primary, relay):
     path = relay.binlog_dir / "bin.000001"
     os.truncate(path, path.stat().st_size - 700)
     relay.start()
-    assert_nothing_lost(lab, primary, relay)
+    assert_nothing_lost(primary, relay)

@@ -95,7 +95,7 @@ def kill_repeatedly(lab, kills, switch_every, seed):
     wait_until(lambda: cluster.chores.done > 5)
     cluster.chores.close()
     assert len(cluster.relay.rows("SHOW TIMELINES")) == 1 + kills // switch_every
-    assert_nothing_lost(lab, cluster.primary, cluster.relay, cluster.replica)
+    assert_nothing_lost(cluster.primary, cluster.relay, cluster.replica)
 
 
 def test_kills_under_load_lose_nothing(flavour, lab):

@@ -18,11 +18,11 @@ def purge_old_files(session):
 
 
 class Blackouts:
-    def __init__(self, lab, primary, **disk_options):
+    def __init__(self, lab, primary):
         primary.sql("SET GLOBAL max_binlog_size = 4096")
         self.link = lab.proxy(primary)
         self.relay = lab.relay(self.link, SETTINGS, start=False)
-        self.disk = FaultyDisk(self.relay, can_lose_power=True, **disk_options)
+        self.disk = FaultyDisk(self.relay, can_lose_power=True)
         self.relay.start().wait_caught_up(primary)
         self.load = start_acknowledged_load(lab, primary)
 
@@ -58,7 +58,7 @@ def lose_power_repeatedly(lab, primary, rounds, seed):
         assert blackouts.survives(rng), f"seed {seed}, round {round_number}"
     chores.close()
     blackouts.load.stop()
-    assert_nothing_lost(lab, primary, relay)
+    assert_nothing_lost(primary, relay)
 
 
 def test_acknowledged_commits_survive_power_losses(lab, primary):
@@ -92,10 +92,11 @@ def test_that_check_fails_when_a_sync_is_removed(lab, primary, removed):
 
 
 @pytest.mark.only("mariadb")
-def test_power_may_fail_at_any_step_of_the_first_start(lab, primary):
+@pytest.mark.parametrize("step", [3, pytest.param(1, marks=pytest.mark.torture)])
+def test_power_may_fail_at_any_step_of_the_first_start(lab, primary, step):
     primary.write(3)
     rng = random.Random(1)
-    for call in range(1, 1000, 1 if os.environ.get("EVERY_STEP") else 3):
+    for call in range(1, 1000, step):
         relay = lab.relay(primary, start=False)
         disk = FaultyDisk(relay, can_lose_power=True)
         disk.control.kill_at = call

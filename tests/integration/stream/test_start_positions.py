@@ -19,10 +19,10 @@ class History:
     `answers` maps GTID positions from all over it to the GTIDs that the primary sends for them.
     """
 
-    def __init__(self, lab, seed=7):
+    def __init__(self, lab):
         self.lab = lab
         self.primary = lab.server()
-        rng = random.Random(seed)
+        rng = random.Random(7)
         numbers = [0] * SOURCES
         positions = ["", self.primary.write()]
         for step in range(600):

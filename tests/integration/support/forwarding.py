@@ -11,9 +11,9 @@ PRIMARY_PASSWORD = PASSWORD + "-on-the-primary"
 LOST_CONNECTION = (2006, 2013)
 
 
-def create_account(server, rights="ALL"):
+def create_account(server):
     server.sql(f"SET sql_log_bin = 0; CREATE USER cdc IDENTIFIED BY '{PRIMARY_PASSWORD}'; "
-               f"GRANT {rights} ON *.* TO cdc; SET sql_log_bin = 1")
+               "GRANT ALL ON *.* TO cdc; SET sql_log_bin = 1")
     return server
 
 

@@ -37,7 +37,7 @@ def newest_acknowledged(load):
     return max(recent, key=number_of, default="")
 
 
-def assert_nothing_lost(lab, primary, relay, replica=None):
+def assert_nothing_lost(primary, relay, replica=None):
     """The files equal the primary's, the index answers as a scan does, the replica agrees."""
     relay.wait_caught_up(primary)
     names = wait_until(lambda: relay.binlog_names() == list(relay.stored_files())

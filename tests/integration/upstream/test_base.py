@@ -14,8 +14,8 @@ PLAIN = {"primary.tls.mode": "disabled"}
 RESTORED = "99999999-9999-9999-9999-999999999999:1-500"
 
 
-def base_of(relay, timeline=1):
-    return timelines(relay)[timeline - 1]["Base_Gtid"]
+def base_of(relay):
+    return timelines(relay)[0]["Base_Gtid"]
 
 
 def served(lab, relay, position=""):

@@ -34,7 +34,7 @@ def cut_the_primarys_link(lab, primary, step):
             break
     assert cut_at > 4000, "the cuts have ended before the exchange"
     assert "diverged" not in relay.log()
-    assert_nothing_lost(lab, primary, relay)
+    assert_nothing_lost(primary, relay)
 
 
 def cut_a_replicas_link(lab, primary, relay, step):
@@ -61,7 +61,7 @@ def cut_a_replicas_link(lab, primary, relay, step):
     for cut_at in cuts:
         exchange(cut_at)
     assert link.faults_done >= len(cuts) * 0.8
-    assert_nothing_lost(lab, primary, relay, replica)
+    assert_nothing_lost(primary, relay, replica)
 
 
 def test_the_primarys_link_is_cut_at_some_bytes(lab, primary):

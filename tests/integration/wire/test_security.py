@@ -109,7 +109,7 @@ def test_all_denials_look_alike(shared, connect):
 
 
 @once
-def test_unknown_users_are_switched_as_known_ones_are(shared, connect):
+def test_unknown_users_are_switched_as_known_ones_are(shared):
     def switches(name):
         client = RawClient(shared.port)
         assert refusal(client.log_in, name)[0] == 1045
