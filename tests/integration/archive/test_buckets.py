@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -113,7 +114,7 @@ def test_keys_can_be_rotated_and_a_missing_one_is_named(lab, primary):
     write_files(primary, 1)
     free_local_files(relay.wait_caught_up(primary))
     assert all_gtids(lab, relay) == all_gtids(lab, primary)
-    with pytest.raises(Exception, match="'age'"):
+    with pytest.raises(subprocess.CalledProcessError, match="'age'"):
         old.unpack(old.whole("bin.000002"))
 
 

@@ -1,7 +1,7 @@
 """With thousands of files stored, no start, lookup, purge or stop does something for each."""
 
 import re
-import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -69,16 +69,14 @@ def test_a_slow_purge_delays_neither_a_switch_nor_a_stop(lab, primary, relay):
     restart_traced(relay, "unlink,unlinkat", "delay_enter=1s")
     replica.sql("STOP REPLICA; START REPLICA")
 
-    def purge():
-        with pytest.raises(SqlError), relay.connect() as session:
-            session.sql("PURGE BINARY LOGS TO %s", names[-2])
     wait_until(lambda: names[-1] in relay.row("SHOW STREAMS").values(), "the replica's stream")
-    purging = threading.Thread(target=purge)
-    purging.start()
-    wait_until(lambda: relay.binlog_names() == names[-2:], "the purge to begin")
-    switch_over(relay, primary, replica)
-    restart_untraced(relay)
-    purging.join()
+    with ThreadPoolExecutor() as threads, relay.connect() as session:
+        purging = threads.submit(session.sql, "PURGE BINARY LOGS TO %s", names[-2])
+        wait_until(lambda: relay.binlog_names() == names[-2:], "the purge to begin")
+        switch_over(relay, primary, replica)
+        restart_untraced(relay)
+        with pytest.raises(SqlError):
+            purging.result()
 
     left = list(relay.stored_files(1))
     assert 2 < len(left) < len(names) and left == names[-len(left):]

@@ -219,7 +219,7 @@ class Schedule:
         """A server keeps the files that a dump is reading, so this may purge less."""
         self.oracle.read_primary()
         newest = self.primary.rotate()
-        time.sleep(0.05)
+        time.sleep(0.05)  # a sound dump moves on meanwhile; one that is held up never would
         self.primary.sql("PURGE BINARY LOGS TO %s", newest)
 
     def restart_primary(self):

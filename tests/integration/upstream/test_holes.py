@@ -115,8 +115,7 @@ def test_no_replica_crosses_a_time_when_gtids_were_off(lab, primary):
     errant = "eeeeeeee-eeee-eeee-eeee-eeeeeeeeeeee:1"
     assert assert_stops_at(hole, lab.dump(relay).request_gtid(early)) == [f"{primary.uuid}:5"]
     assert "hole after" in export(relay, early).stderr
-    assert relay.command("export", "--from", early, "--to", before, relay.folder / "up-to-it",
-                         check=True)
+    relay.command("export", "--from", early, "--to", before, relay.folder / "up-to-it", check=True)
 
     # The record outlives the file: the next one still opens with the replica's own position.
     replica.sql("STOP REPLICA")

@@ -1,6 +1,7 @@
 """Links that are half-open, silent or cut: the primary goes on, and the relay fetches little."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -60,13 +61,12 @@ def test_a_half_open_witness_link_delays_a_commit_and_hangs_nothing(lab, primary
 def test_a_witness_that_restarts_behind_a_half_open_link_hangs_nothing(lab, primary):
     proxy, relay = relay_behind_proxy(lab, primary, {**PLAIN, **WITNESS})
     proxy.abandon_dump_after(MIB)
-    with primary.connect(read_timeout=45) as session:
-        writer = threading.Thread(target=insert_rows, args=(session, 20, MIB))
-        writer.start()
+    with primary.connect(read_timeout=45) as session, ThreadPoolExecutor() as threads:
+        writing = threads.submit(insert_rows, session, 20, MIB)
         wait_until(lambda: proxy.abandon_at is None, "the link to go half-open")
         relay.kill()
         relay.start()
-        writer.join()
+        writing.result()
     WaitingCommit(primary).wait()
     relay.assert_mirrors(primary)
 
