@@ -5,6 +5,7 @@ import hashlib
 import mmap
 import os
 import shutil
+from collections import defaultdict
 from pathlib import Path
 
 from .cache import cached_folder
@@ -72,14 +73,21 @@ class FaultyDisk:
         return path.read_bytes() if path.exists() else None
 
     def _salvage_folder(self, inode, live, target, rng, keeps_nothing):
-        """Each unsynced change of an entry has or has not reached the disk, apart from the rest."""
+        """Each unsynced change of an entry has or has not reached the disk, apart from the rest.
+
+        A rename is one change of two entries, as on any file system with a journal.
+        """
         target.mkdir(mode=0o700)
         lines = (self._recorded(inode, ".entries") or b"").decode().splitlines()
         synced = {name: (kind, int(number))
                   for kind, number, name in (line.split(" ", 2) for line in lines)}
         latest = _entries(live) if live else {}
+        in_both = {*synced.values()} & {*latest.values()}
+        survivors = defaultdict(lambda: synced if keeps_nothing or rng.random() < 0.5 else latest)
         for name in sorted({*synced, *latest}):
-            entry = (synced if keeps_nothing or rng.random() < 0.5 else latest).get(name)
+            change = next((entry for entry in (latest.get(name), synced.get(name))
+                           if entry in in_both), name)
+            entry = survivors[change].get(name)
             if not entry:
                 continue
             now_at = next((live / other for other in latest if latest[other] == entry), None)
