@@ -1,16 +1,16 @@
 """What a relay puts into its archive, what retention then frees, and what is served from there."""
 
-import pty
-import subprocess
 import time
 
 import pytest
 
-from harness import PASSWORD, SqlError, binrelay_path, gtids_of, read_binlog, wait_until
+from harness import PASSWORD, SqlError, gtids_of, read_binlog, wait_until
 from support.archived import (FolderArchive, all_gtids, archive_status, flush, free_local_files,
-                              metric, pipe, primary_bytes, wait_for_state, write_files, write_noise)
+                              pipe, primary_bytes, wait_for_state, write_files, write_noise)
 from support.failover_steps import switch_over
 from support.many_files import gtid_in, name_of, relay_with_files
+from support.metrics import metric
+from support.terminal import shown_on_a_terminal
 
 
 @pytest.fixture
@@ -21,11 +21,6 @@ def archive(lab):
 @pytest.fixture
 def relay(lab, primary, archive):
     return lab.relay(primary, archive.settings).wait_caught_up(primary)
-
-
-def reload(relay, settings):
-    relay.configure(settings)
-    relay.sql("RELOAD")
 
 
 @pytest.mark.parametrize("encrypted", [False, True])
@@ -136,15 +131,15 @@ def test_the_limits_free_local_files_and_only_max_age_deletes(lab, primary, rela
     ends = write_files(primary, 3)
     flush(relay, primary)
     names = relay.binlog_names()
-    reload(relay, {"retention.max_size": 1, "retention.min_age": "1h", "archive.max_age": "1s"})
+    relay.reload({"retention.max_size": 1, "retention.min_age": "1h", "archive.max_age": "1s"})
     relay.wait_for_log(f"retention.max_size wants .*{names[0]} purged, .* by retention.min_age")
     assert list(relay.stored_files()) == names
 
     relay.sql("CREATE PIN 'backup' AT %s FOR '1h'", ends[0])
-    reload(relay, {"retention.min_age": None})
+    relay.reload({"retention.min_age": None})
     wait_until(lambda: list(relay.stored_files()) == names[-1:], "the local files to be freed")
     wait_until(lambda: not archive.whole(names[0]).exists(), "the oldest file to be deleted")
-    reload(relay, {"retention.max_size": None})
+    relay.reload({"retention.max_size": None})
     relay.wait_for_log(f"archive.max_age wants .*{names[1]} purged, but it is held by pin 'backup'")
     assert relay.binlog_names() == names[1:]
     assert len(gtids_of(lab.dump(relay).request_gtid(ends[0]))) == 6
@@ -204,11 +199,8 @@ def test_an_object_that_stock_age_has_encrypted_is_served(lab, primary):
 def test_verify_draws_a_progress_bar_on_a_terminal(primary, relay):
     write_files(primary, 1)
     flush(relay, primary)
-    terminal, its_end = pty.openpty()
-    with open(terminal, "rb", buffering=0) as screen, open(its_end, "wb") as errors:
-        subprocess.run([binrelay_path(), "verify", "--config", relay.config_path, "--archive"],
-                       stderr=errors, check=True)
-        assert b"%  Verifying" in screen.read(1000)
+    assert "%  Verifying" in shown_on_a_terminal("verify", "--config", relay.config_path,
+                                                 "--archive", streams=["stderr"])
 
 
 @pytest.mark.only("mariadb")

@@ -8,13 +8,14 @@ import pytest
 from harness import SqlError, gtids_of, read_binlog, wait_until
 from support.archived import (FolderArchive, all_gtids, archive_status, exported_gtids, lose_disk,
                               pipe, primary_bytes, write_files)
+from support.indexing import wait_until_ready
 from support.many_files import content_of, gtid_in, name_of, relay_with_files, time_of
 
 
 class Backup:
     """A copy of the primary's binlog folder, of which the primary keeps only the last file."""
 
-    def __init__(self, lab, primary, folder):
+    def __init__(self, primary, folder):
         self.folder = folder
         folder.mkdir()
         self.names = primary.binlog_names()[:-1]
@@ -36,9 +37,9 @@ class Backup:
 
 
 @pytest.fixture
-def backup(lab, primary, tmp_path):
+def backup(primary, tmp_path):
     write_files(primary, 4, size=100_000)
-    return Backup(lab, primary, tmp_path / "backup")
+    return Backup(primary, tmp_path / "backup")
 
 
 @pytest.fixture
@@ -131,7 +132,7 @@ def test_a_crashed_file_and_a_deleted_domain_fit(lab, flavour, tmp_path):
     primary.write(2)
     primary.kill()
     primary.start()
-    backup = Backup(lab, primary, tmp_path / "backup")
+    backup = Backup(primary, tmp_path / "backup")
     crashed = backup.folder / backup.names[-1]
     crashed.write_bytes(crashed.read_bytes() + crashed.read_bytes()[-120:-50][:10])
     relay = lab.relay(primary).wait_caught_up(primary)
@@ -157,7 +158,7 @@ def test_many_files_are_found_once_imported_and_retention_is_asked_first(lab, tm
     relay.sql("DELETE PIN 'all'")
     for _ in range(2):
         relay.command("import", tmp_path, check=True)
-        wait_until(lambda: relay.row("SHOW INDEX STATUS")["State"] == "ready", "the index")
+        wait_until_ready(relay)
         for number in (1, 22, 23, 86, 87, 150, 152):
             assert relay.row("LOCATE GTID %s", gtid_in(number))["File"] == name_of(number)
             assert relay.row("LOCATE TIME %s", time_of(number))["File"] == name_of(number)

@@ -1,15 +1,15 @@
 """The life of a diff: stops, restarts and faults, limits, the schedule, and `binrelay diff`."""
 
 import os
-import pty
 import random
-import subprocess
 import time
 
 import pytest
 
-from harness import MYSQL_VERSIONS, PASSWORD, SqlError, binrelay_path, wait_until
+from harness import MYSQL_VERSIONS, PASSWORD, SqlError, wait_until
 from support.diffing import Site
+from support.failover_steps import switch
+from support.terminal import shown_on_a_terminal
 
 ROWS = 3000
 FOUND = {"t": {"mismatched": 30, "extra_source": 30}}
@@ -91,9 +91,7 @@ def test_a_job_goes_on_after_a_switch_of_primary(site):
     diff.wait_for_rows(100)
 
     heir.sql("STOP REPLICA; RESET REPLICA ALL")
-    site.relay.sql("STOP REPLICA")
-    site.relay.sql(f"CHANGE MASTER TO MASTER_HOST = '{heir.host}', MASTER_PORT = {heir.port}")
-    site.relay.sql("START REPLICA")
+    switch(site.relay, heir)
     # A diff that stayed with the old primary would find these rows different.
     heir.sql(f"UPDATE {site.database}.t SET v = 'new' WHERE id > {ROWS - 10}")
     assert_counted_once(diff)
@@ -455,8 +453,6 @@ def test_the_command_waits_and_its_exit_status_tells(site):
     status, text = outcome(target)
     assert status == 1 and "1 only on the source" in text
 
-    ours, theirs = pty.openpty()
-    with open(ours, "rb", buffering=0) as terminal, open(theirs, "wb") as stderr:
-        subprocess.run([binrelay_path(), "diff", "--config", site.relay.config_path, "--with",
-                        "rows_per_second=2000", target], stdout=subprocess.DEVNULL, stderr=stderr)
-        assert b"%  started" in terminal.read(4096)
+    assert "%  started" in shown_on_a_terminal(
+        "diff", "--config", site.relay.config_path, "--with", "rows_per_second=2000", target,
+        streams=["stderr"], status=1)

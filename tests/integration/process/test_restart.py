@@ -5,7 +5,6 @@ import shutil
 import signal
 import socket
 import threading
-import urllib.request
 from pathlib import Path
 
 import pytest
@@ -13,6 +12,7 @@ import pytest
 from harness import HOST, PASSWORD, ROOT, TIMEOUT, SqlError, run, wait_until
 from harness.relay import binrelay_path
 from support.failover_steps import WITNESS, semi_sync_status, wait_for_witnesses
+from support.metrics import metrics_page
 from support.witnessed import assert_nothing_lost
 
 once = pytest.mark.only("mariadb")
@@ -91,7 +91,7 @@ def test_neither_the_primary_nor_a_default_replica_notices(lab, primary):
             relay.restart_in_place()
             load.wait_for_commits(20)
     assert semi_sync_status(primary, "no_tx") == unacknowledged
-    assert_nothing_lost(lab, primary, relay, replica)
+    assert_nothing_lost(primary, relay, replica)
     wait_until(lambda: len(primary.client_connections(dumps_only=True)) == 1 or
                not primary.write(1), "the old dumps to end")
     assert len(primary.rows("SHOW REPLICAS" if primary.flavour == "mysql"
@@ -141,8 +141,7 @@ def test_the_installed_program_runs_and_no_connection_is_refused(lab, unstarted)
         prober.join()
     assert not failures
     assert listening_sockets(relay) == sockets and relay.value("SELECT @@server_uuid") == uuid
-    with urllib.request.urlopen(f"http://{metrics.address}/metrics") as reply:
-        assert b"binrelay_" in reply.read()
+    assert "binrelay_" in metrics_page(relay)
     assert "locked by another" in run([binrelay_path(), "--config", relay.config_path],
                                       check=False).stderr
     relay.stop()
@@ -208,7 +207,8 @@ def test_a_data_folder_that_cannot_be_opened_is_refused(lab, primary):
     for _ in range(2):
         primary.write(1)
         primary.rotate()
-    relay = lab.relay(primary).wait_caught_up(primary)
+    # The background check would miss the files that are moved away below, and fetch them again.
+    relay = lab.relay(primary, {"scrub.rate": 0}).wait_caught_up(primary)
     path = relay.data_dir / "format"
     text = path.read_text()
     path.write_text(text.replace("format ", "format 99"))

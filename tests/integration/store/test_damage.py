@@ -1,15 +1,14 @@
 """Damage at rest: `binrelay verify` and the background check find it, and the relay repairs it."""
 
 import os
-import pty
 import re
-import subprocess
-import urllib.request
 import zlib
 
 import pytest
 
-from harness import SqlError, binrelay, binrelay_path, gtids_of, read_binlog, wait_until
+from harness import SqlError, binrelay, gtids_of, read_binlog, wait_until
+from support.metrics import metric
+from support.terminal import shown_on_a_terminal
 
 
 @pytest.fixture
@@ -49,11 +48,6 @@ def complaints(relay):
 def start_checking(relay):
     relay.configure({"scrub.rate": "4MiB"})
     relay.sql("RELOAD")
-
-
-def metrics(relay):
-    with urllib.request.urlopen(f"http://{relay.config['metrics']['listen']}/metrics") as answer:
-        return answer.read().decode()
 
 
 def test_verify_passes_beside_a_relay_under_load(lab, primary, relay):
@@ -113,12 +107,8 @@ def test_verify_explains_a_wrong_folder_and_draws_progress_on_a_terminal(relay):
     result = binrelay("verify", relay.folder / "nowhere")
     assert result.returncode == 1 and "nowhere/binlog: No such file" in result.stderr
 
-    screen, terminal = pty.openpty()
-    with open(screen, "rb", buffering=0) as output:
-        subprocess.run([binrelay_path(), "verify", relay.data_dir], stderr=terminal, check=True,
-                       stdout=terminal)
-        os.close(terminal)
-        assert re.search(rb"%.*Verifying.*no damage", output.read(65536), re.S)
+    shown = shown_on_a_terminal("verify", relay.data_dir, streams=["stdout", "stderr"])
+    assert re.search(r"%.*Verifying.*no damage", shown, re.S)
 
 
 def test_damaged_files_are_fetched_again(lab, primary, relay):
@@ -135,7 +125,7 @@ def test_damaged_files_are_fetched_again(lab, primary, relay):
 
     start_checking(relay)
     relay.wait_for_log(f"{fourth} is damaged at offset {offset}")
-    wait_until(lambda: "binrelay_repaired_files_total 4" in metrics(relay), "four repairs")
+    wait_until(lambda: metric(relay, "repaired_files_total") == 4, "four repairs")
     relay.assert_mirrors(primary)
     assert fourth.stat().st_mtime == int(closed_at)
     assert relay.rows("SHOW DAMAGE") == []
@@ -184,13 +174,13 @@ def test_damage_that_cannot_be_repaired_stays_in_sight(lab, primary, relay):
 
     damage = relay.row("SHOW DAMAGE")
     assert (damage["Timeline"], damage["File"], damage["Position"]) == (1, path.name, offset)
-    assert f'damage_offset_bytes{{timeline="1",file="{path.name}"}} {offset}' in metrics(relay)
+    assert metric(relay, f'damage_offset_bytes{{timeline="1",file="{path.name}"}}') == offset
     with pytest.raises(SqlError, match=f"damaged at offset {offset}"):
         lab.dump(relay).request_gtid("").read_all()
     assert path.read_bytes() == spoiled
 
     relay.sql("PURGE BINARY LOGS TO %s", file_of(relay, 1).name)
-    assert "binrelay_damaged_files 0" in metrics(relay)
+    assert metric(relay, "damaged_files") == 0
 
 
 @pytest.mark.only("mariadb")

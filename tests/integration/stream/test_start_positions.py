@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import TIMEOUT, SqlError, Type, gtids_of, wait_until
+from support.indexing import index_status, wait_until_ready
 
 SMALL_SPAN = {"index.span": "4KiB"}
 SOURCES = 12  # domains or uuids
@@ -18,10 +19,10 @@ class History:
     `answers` maps GTID positions from all over it to the GTIDs that the primary sends for them.
     """
 
-    def __init__(self, lab, seed=7):
+    def __init__(self, lab):
         self.lab = lab
         self.primary = lab.server()
-        rng = random.Random(seed)
+        rng = random.Random(7)
         numbers = [0] * SOURCES
         positions = ["", self.primary.write()]
         for step in range(600):
@@ -77,15 +78,6 @@ def indexed(lab, history):
     relay = lab.relay(history.primary, SMALL_SPAN).wait_caught_up(history.primary)
     wait_until_ready(relay)
     return relay
-
-
-def index_status(relay):
-    return relay.row("SHOW INDEX STATUS")
-
-
-def wait_until_ready(relay):
-    wait_until(lambda: index_status(relay)["State"] == "ready", "the index to be ready")
-    return index_status(relay)
 
 
 def assert_serves_from_the_index(history, relay):

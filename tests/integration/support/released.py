@@ -8,9 +8,10 @@ import hashlib
 import json
 import re
 import tarfile
-import urllib.request
 
 from harness import ROOT, SqlError, gtids_of
+
+from .metrics import metrics_page
 
 RELEASES = ROOT / "tests/integration/compatibility"
 RELEASE_NAMES = ("0.1.0",)  # commit 95ad631, data folder 1
@@ -77,6 +78,12 @@ def start_on_saved_folder(lab, release, start=True):
     return relay.start() if start else relay
 
 
+def without_owner_or_key(member):
+    """The filter with which a data folder is added to a tar file."""
+    member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+    return None if member.name.endswith(".pem") else member
+
+
 def saved_answers(release, flavour):
     return json.loads((RELEASES / release / f"{flavour}.json").read_text())
 
@@ -132,8 +139,7 @@ def _outcome(session, statement):
 
 def _metrics(relay):
     """Each metric with its type, and each with every label that it has."""
-    with urllib.request.urlopen(f"http://{relay.config['metrics']['listen']}/metrics") as reply:
-        page = reply.read().decode()
+    page = metrics_page(relay)
     labelled = {f"{name} label {label}" for name, labels in re.findall(r"(?m)^(\w+)\{(.*)\}", page)
                 for label in re.findall(r'(\w+)="', labels)}
     return sorted(labelled | set(re.findall(r"(?m)^# TYPE (.*)", page)))

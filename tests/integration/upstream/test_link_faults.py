@@ -1,17 +1,19 @@
 """Links that are half-open, silent or cut: the primary goes on, and the relay fetches little."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import Type, gtids_of, read_binlog, wait_until
 from support.dump_proxy import DumpProxy
-from support.failover_steps import WaitingCommit, semi_sync_status, timelines, wait_for_witnesses
+from support.failover_steps import (WITNESS, WaitingCommit, semi_sync_status, timelines,
+                                    wait_for_witnesses)
+from support.metrics import metric
 
 MIB = 1 << 20
 PLAIN = {"primary.tls.mode": "disabled"}
 QUICK = {**PLAIN, "primary.heartbeat": "300ms"}
-WITNESS = {"primary.semi_sync": True}
 
 
 def relay_behind_proxy(lab, primary, settings):
@@ -59,13 +61,12 @@ def test_a_half_open_witness_link_delays_a_commit_and_hangs_nothing(lab, primary
 def test_a_witness_that_restarts_behind_a_half_open_link_hangs_nothing(lab, primary):
     proxy, relay = relay_behind_proxy(lab, primary, {**PLAIN, **WITNESS})
     proxy.abandon_dump_after(MIB)
-    with primary.connect(read_timeout=45) as session:
-        writer = threading.Thread(target=insert_rows, args=(session, 20, MIB))
-        writer.start()
+    with primary.connect(read_timeout=45) as session, ThreadPoolExecutor() as threads:
+        writing = threads.submit(insert_rows, session, 20, MIB)
         wait_until(lambda: proxy.abandon_at is None, "the link to go half-open")
         relay.kill()
         relay.start()
-        writer.join()
+        writing.result()
     WaitingCommit(primary).wait()
     relay.assert_mirrors(primary)
 
@@ -126,15 +127,17 @@ LARGE = {
 @pytest.mark.parametrize("shape, is_witness", [("many events", True), ("one event", False),
                                                ("a large last event", True)])
 def test_a_reconnect_does_not_fetch_a_large_transaction_again(lab, primary, shape, is_witness):
-    proxy, relay = relay_behind_proxy(lab, primary, {**PLAIN, "primary.semi_sync": is_witness})
+    """It counts what the relay reads. The proxy reads ahead, the more the slower the relay is."""
+    proxy, relay = relay_behind_proxy(lab, primary, {**PLAIN, "primary.semi_sync": is_witness,
+                                                     "metrics.listen": lab.port().address})
     LARGE[shape](primary)
     relay.wait_caught_up(primary)
-    before = proxy.dumped
+    before = metric(relay, "upstream_link_bytes_total")
     assert before > 24 * MIB
     proxy.cut()
     WaitingCommit(primary).wait()
     relay.assert_mirrors(primary)
-    assert proxy.dumped - before < 16 * MIB  # one MiB, and what lay in the sockets behind it
+    assert MIB < metric(relay, "upstream_link_bytes_total") - before < 4 * MIB
 
 
 @pytest.mark.parametrize("shape, place", [("many events", "first"), ("many events", "last"),

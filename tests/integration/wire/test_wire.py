@@ -1,17 +1,16 @@
 """The relay's ports and admin socket: packets, commands, answers and `binrelay admin`."""
 
 import json
-import os
-import pty
 import socket
 import stat
 import struct
-import subprocess
 
 import pytest
 
-from harness import HOST, TIMEOUT, Session, SqlError, binrelay_path, run, wait_until
+from harness import HOST, Session, run, wait_until
 from harness.raw_client import COMPRESS, AdminSocket, RawClient
+from support.errors import refusal
+from support.terminal import shown_on_a_terminal
 
 ENDLESS_WAIT = "SELECT MASTER_GTID_WAIT('7-7-7')"
 pytestmark = pytest.mark.usefixtures("flavour")
@@ -28,12 +27,6 @@ def shared(module_lab):
 @pytest.fixture
 def client(lab, shared):
     return lab.own(RawClient(shared.port)).log_in()
-
-
-def refusal(function, *arguments):
-    with pytest.raises(SqlError) as caught:
-        function(*arguments)
-    return caught.value.args
 
 
 def commands_by_id(relay):
@@ -253,15 +246,9 @@ def test_binrelay_admin(shared):
 
 @once
 def test_binrelay_admin_aligns_columns_on_a_terminal(shared):
-    ours, theirs = pty.openpty()
-    subprocess.run([binrelay_path(), "admin", "--config", shared.config_path,
-                    "SELECT 'long value' AS a, 2 AS b"], stdout=theirs, check=True, timeout=TIMEOUT)
-    shown = b""
-    while shown.count(b"\n") < 2:
-        shown += os.read(ours, 1000)
-    os.close(ours)
-    os.close(theirs)
-    assert shown.decode().splitlines() == ["a           b", "long value  2"]
+    shown = shown_on_a_terminal("admin", "--config", shared.config_path,
+                                "SELECT 'long value' AS a, 2 AS b", streams=["stdout"])
+    assert shown.splitlines() == ["a           b", "long value  2"]
 
 
 @once
