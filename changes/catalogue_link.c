@@ -46,20 +46,14 @@ int described_table_compare(const void *a, const void *b)
     return order ? order : strcmp(one->database, other->database);
 }
 
-static const char *text_at(const struct sql_result *result, size_t row, unsigned column)
-{
-    const char *value = sql_value(result, row, column);
-    return value ? value : "";
-}
-
 static bool is_at(const struct sql_result *result, size_t row, unsigned column, const char *text)
 {
-    return strcasecmp(text_at(result, row, column), text) == 0;
+    return strcasecmp(sql_text(result, row, column), text) == 0;
 }
 
 static uint64_t number_at(const struct sql_result *result, size_t row, unsigned column)
 {
-    return strtoull(text_at(result, row, column), NULL, 10);
+    return strtoull(sql_text(result, row, column), NULL, 10);
 }
 
 /* The answers */
@@ -70,14 +64,14 @@ static void take_columns(struct described_table *table, const struct sql_result 
     definition->columns = xcalloc(result->row_count + 1, sizeof *definition->columns);
     for (size_t i = 0; i < result->row_count; i++) {
         definition->columns[definition->column_count++] = (struct catalogued_column){
-            .name = xstrdup(text_at(result, i, 0)),
-            .data_type = xstrdup(text_at(result, i, 1)),
-            .type = xstrdup(text_at(result, i, 2)),
-            .charset = xstrdup(text_at(result, i, 3)),
+            .name = xstrdup(sql_text(result, i, 0)),
+            .data_type = xstrdup(sql_text(result, i, 1)),
+            .type = xstrdup(sql_text(result, i, 2)),
+            .charset = xstrdup(sql_text(result, i, 3)),
             .longest = number_at(result, i, 4),
             .digits = number_at(result, i, 5),
             .scale = number_at(result, i, 6),
-            .is_generated = strstr(text_at(result, i, 7), " GENERATED") != NULL,
+            .is_generated = strstr(sql_text(result, i, 7), " GENERATED") != NULL,
             .is_row_end = is_at(result, i, 8, "ROW END"),
         };
     }
@@ -103,8 +97,8 @@ static void take_indexes(struct described_table *table, const struct sql_result 
     bool has_key = false;
     for (size_t first = 0, end = 0; first < result->row_count; first = end) {
         bool is_key = !has_key;
-        for (; end < result->row_count && is_at(result, end, 0, text_at(result, first, 0)); end++)
-            is_key &= *text_at(result, end, 1) && !is_at(result, end, 2, "YES");
+        for (; end < result->row_count && is_at(result, end, 0, sql_text(result, first, 0)); end++)
+            is_key &= *sql_text(result, end, 1) && !is_at(result, end, 2, "YES");
         if (is_key)
             set_key(definition, result, first, end);
         has_key |= is_key;
@@ -131,8 +125,8 @@ static void take_references(struct described_table *table, const struct sql_resu
     table->references = xcalloc(result->row_count + 1, sizeof *table->references);
     for (size_t i = 0; i < result->row_count; i++) {
         table->references[table->reference_count++] = (struct table_reference){
-            xasprintf("%s.%s", text_at(result, i, 0), text_at(result, i, 1)),
-            xstrdup(text_at(result, i, 2)),
+            xasprintf("%s.%s", sql_text(result, i, 0), sql_text(result, i, 1)),
+            xstrdup(sql_text(result, i, 2)),
             {[ROW_UPDATE] = is_cascade(result, i, 3), [ROW_DELETE] = is_cascade(result, i, 4)}};
     }
 }
@@ -141,7 +135,7 @@ static void take_triggers(struct described_table *table, const struct sql_result
 {
     static const char *const verbs[ROW_ACTION_COUNT] = {"INSERT", "UPDATE", "DELETE"};
     for (size_t change = 0; change < ROW_ACTION_COUNT; change++)
-        table->has_trigger[change] = strstr(text_at(result, 0, 0), verbs[change]) != NULL;
+        table->has_trigger[change] = strstr(sql_text(result, 0, 0), verbs[change]) != NULL;
 }
 
 static void take_privilege(struct described_table *table, const struct sql_result *result)
@@ -154,7 +148,7 @@ static void take_position(struct catalogue_link *link, const struct sql_result *
     struct error ignored; /* without a position no log is known to have reached it */
     gtid_set_free(link->position);
     link->position =
-        gtid_set_parse(sql_client_peer(link->client)->flavour, text_at(result, 0, 0), &ignored);
+        gtid_set_parse(sql_client_peer(link->client)->flavour, sql_text(result, 0, 0), &ignored);
 }
 
 /* The questions */

@@ -1,6 +1,8 @@
 /* Gives out room on the heap, or in a mapped temporary file. */
 #include "common/scratch.h"
 
+#include "common/mem.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -14,6 +16,13 @@
 int scratch_open_file(struct scratch_disk disk, struct error *err)
 {
     int fd = open(disk.folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (fd < 0 && errno == EOPNOTSUPP) { /* as on NFS */
+        char *path = xasprintf("%s/scratch-XXXXXX", disk.folder);
+        fd = mkostemp(path, O_CLOEXEC);
+        if (fd >= 0)
+            unlink(path);
+        free(path);
+    }
     if (fd < 0)
         error_set_errno(err, "cannot create a temporary file in %s", disk.folder);
     return fd;

@@ -24,10 +24,10 @@ static const struct diff_config *get_config(void *arg)
     return &((struct diffs *)arg)->relay->config->diff;
 }
 
-static struct diff_disk get_disk(void *arg)
+static struct scratch_disk get_disk(void *arg)
 {
     const struct config *config = ((struct diffs *)arg)->relay->config;
-    return (struct diff_disk){config->data_dir, config->retention.min_free};
+    return (struct scratch_disk){config->data_dir, config->retention.min_free};
 }
 
 static bool get_history(void *arg, struct history_host *history, struct error *err)

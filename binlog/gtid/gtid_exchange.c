@@ -181,3 +181,18 @@ struct gtid_set *gtid_set_read_wire(enum flavour flavour, struct reader *in, str
     bool ok = gtid_flavours[flavour]->read_wire(in, &builder, err);
     return builder_finish(&builder, ok, err);
 }
+
+struct gtid_set *gtid_set_parse_owned(const char *text)
+{
+    struct buf plain = {0};
+    while (*text) {
+        size_t length = strcspn(text, "#");
+        buf_put(&plain, text, length);
+        text += length;
+        text += strspn(text, "#0123456789");
+    }
+    struct error ignored;
+    struct gtid_set *owned = gtid_set_parse(FLAVOUR_MYSQL, buf_text(&plain), &ignored);
+    buf_free(&plain);
+    return owned ? owned : gtid_set_new(FLAVOUR_MYSQL);
+}

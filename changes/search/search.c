@@ -8,20 +8,13 @@
 /* The window on the log, the parsed table maps, and the room for one event. */
 #define USUAL_MEMORY MIB
 
-static void free_texts(struct texts *texts)
-{
-    for (size_t i = 0; i < texts->count; i++)
-        free(texts->items[i]);
-    free(texts->items);
-}
-
 void search_request_free(struct search_request *request)
 {
     gtid_set_free(request->since.position);
     gtid_set_free(request->until.position);
     gtid_list_free(request->only);
-    free_texts(&request->tables);
-    free_texts(&request->key);
+    texts_free(&request->tables);
+    texts_free(&request->key);
     *request = (struct search_request){0};
 }
 

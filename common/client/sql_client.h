@@ -93,6 +93,8 @@ void sql_fetch(struct sql_client *client, const char *statement, uint64_t timeou
 /* NULL for SQL's NULL, and where the result has no such row or column. Names ignore case. */
 const char *sql_value(const struct sql_result *result, size_t row, unsigned column);
 const char *sql_named_value(const struct sql_result *result, size_t row, const char *name);
+/* As sql_value, with "" in place of NULL. */
+const char *sql_text(const struct sql_result *result, size_t row, unsigned column);
 
 /*
  * Hands over an idle client's connection, non-blocking, for commands other than statements. No

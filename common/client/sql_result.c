@@ -47,6 +47,12 @@ const char *sql_value(const struct sql_result *result, size_t row, unsigned colu
     return result->values[row * result->column_count + column];
 }
 
+const char *sql_text(const struct sql_result *result, size_t row, unsigned column)
+{
+    const char *value = sql_value(result, row, column);
+    return value ? value : "";
+}
+
 const char *sql_named_value(const struct sql_result *result, size_t row, const char *name)
 {
     for (unsigned i = 0; i < result->column_count; i++) {

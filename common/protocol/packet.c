@@ -33,7 +33,7 @@ void packet_put(struct buf *out, uint8_t *sequence, const void *payload, size_t 
     packet_end(out, begin, sequence);
 }
 
-void packet_put_ok_with(struct buf *out, uint8_t *sequence, uint16_t status, const char *info)
+void packet_put_ok(struct buf *out, uint8_t *sequence, uint16_t status, const char *info)
 {
     size_t begin = packet_begin(out);
     buf_put_u8(out, PACKET_OK);
@@ -44,11 +44,6 @@ void packet_put_ok_with(struct buf *out, uint8_t *sequence, uint16_t status, con
     if (*info)
         buf_put_lenenc_bytes(out, info, strlen(info));
     packet_end(out, begin, sequence);
-}
-
-void packet_put_ok(struct buf *out, uint8_t *sequence, const char *info)
-{
-    packet_put_ok_with(out, sequence, PACKET_STATUS_AUTOCOMMIT, info);
 }
 
 void packet_put_eof_with(struct buf *out, uint8_t *sequence, uint16_t status)

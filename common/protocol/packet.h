@@ -43,6 +43,13 @@ enum packet_command {
     COMMAND_RESET_CONNECTION = 0x1f,
 };
 
+/* The flags of COMMAND_BINLOG_DUMP and COMMAND_BINLOG_DUMP_GTID. */
+enum dump_flag {
+    DUMP_NON_BLOCKING = 0x01,
+    /* MariaDB: send ANNOTATE_ROWS. MySQL: use the second form of heartbeat. */
+    DUMP_FLAVOUR_OPTION = 0x02,
+};
+
 /* The servers' error numbers. Connector/C has taken the names that begin with ER_. */
 enum error_code {
     ERROR_TOO_MANY_CONNECTIONS = 1040,
@@ -114,10 +121,9 @@ void packet_end(struct buf *out, size_t begin, uint8_t *sequence);
 /* Each of these appends whole packets, headers included, and counts *sequence up. */
 void packet_put(struct buf *out, uint8_t *sequence, const void *payload, size_t size);
 /* `info` is a line for the user, or "". */
-void packet_put_ok(struct buf *out, uint8_t *sequence, const char *info);
+void packet_put_ok(struct buf *out, uint8_t *sequence, uint16_t status, const char *info);
 void packet_put_eof(struct buf *out, uint8_t *sequence);
-/* The same two, for a session that may be in another state than PACKET_STATUS_AUTOCOMMIT. */
-void packet_put_ok_with(struct buf *out, uint8_t *sequence, uint16_t status, const char *info);
+/* The same, for a session that may be in another state than PACKET_STATUS_AUTOCOMMIT. */
 void packet_put_eof_with(struct buf *out, uint8_t *sequence, uint16_t status);
 /* A code of 0 is sent as ERROR_UNKNOWN. The message is cut to what clients accept. */
 void packet_put_error(struct buf *out, uint8_t *sequence, int code, const char *message);

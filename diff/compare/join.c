@@ -13,9 +13,8 @@
 
 #include "common/disk.h"
 #include "common/mem.h"
+#include "common/scratch.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -88,27 +87,16 @@ void join_free(struct row_join *join)
 
 /* Writing the table out. */
 
-static int open_nameless(const char *folder)
-{
-    int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-    if (fd >= 0 || errno != EOPNOTSUPP)
-        return fd;
-    char *path = xasprintf("%s/diff-XXXXXX", folder);
-    fd = mkostemp(path, O_CLOEXEC);
-    if (fd >= 0)
-        unlink(path);
-    free(path);
-    return fd;
-}
-
 static bool append(struct row_join *join, struct join_level *level, const struct buf *bytes,
                    struct error *err)
 {
     if (level->fd < 0)
-        level->fd = open_nameless(join->folder);
+        level->fd = scratch_open_file((struct scratch_disk){.folder = join->folder}, err);
+    if (level->fd < 0)
+        return false;
     struct statvfs disk;
-    if (level->fd < 0 || fstatvfs(level->fd, &disk) != 0)
-        return fail(err, "cannot make " FILE_NAME " in %s: %s", join->folder, strerror(errno));
+    if (fstatvfs(level->fd, &disk) != 0)
+        return fail_errno(err, "cannot examine %s", join->folder);
     if ((uint64_t)disk.f_bavail * disk.f_frsize < join->settings.min_free + bytes->len)
         return fail(err,
                     "its differing rows need more room than %s can spare; free some, or give the "

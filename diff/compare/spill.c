@@ -86,7 +86,7 @@ void spill_next(struct spill *spill, portion_fn *done, void *arg)
 
 struct spill *spill_new(struct link *link, const struct shape *shape)
 {
-    struct diff_disk disk = link->host->disk(link->host->arg);
+    struct scratch_disk disk = link->host->disk(link->host->arg);
     struct spill *spill = xcalloc(1, sizeof *spill);
     spill->link = link;
     spill->join = join_new(&(struct join_settings){

@@ -52,21 +52,15 @@ static void ask_catalogue(struct describer *describer, const char *select, const
     server_fetch(describer->server, buf_take_text(&sql), done, describer);
 }
 
-static const char *text_at(const struct sql_result *result, size_t row, unsigned column)
-{
-    const char *value = sql_value(result, row, column);
-    return value ? value : "";
-}
-
 static void on_engine(void *arg, const struct sql_result *result)
 {
     struct describer *describer = arg;
     struct definition *definition = describer->definition;
-    definition->is_versioned = strcmp(text_at(result, 0, 1), "SYSTEM VERSIONED") == 0;
-    definition->is_sequence = strcmp(text_at(result, 0, 1), "SEQUENCE") == 0;
+    definition->is_versioned = strcmp(sql_text(result, 0, 1), "SYSTEM VERSIONED") == 0;
+    definition->is_sequence = strcmp(sql_text(result, 0, 1), "SEQUENCE") == 0;
     /* A sequence changes in place, whatever its engine. */
     definition->has_snapshots =
-        strcasecmp(text_at(result, 0, 0), "InnoDB") == 0 && !definition->is_sequence;
+        strcasecmp(sql_text(result, 0, 0), "InnoDB") == 0 && !definition->is_sequence;
     describer->done(describer->arg);
 }
 
@@ -76,14 +70,14 @@ static void on_indexes(void *arg, const struct sql_result *result)
     struct definition *definition = describer->definition;
     definition->parts = xcalloc(result->row_count + 1, sizeof *definition->parts);
     for (size_t i = 0; i < result->row_count; i++) {
-        const struct defined_column *column = definition_find(definition, text_at(result, i, 1));
+        const struct defined_column *column = definition_find(definition, sql_text(result, i, 1));
         if (column && column->is_row_end)
             continue;
         definition->parts[definition->part_count++] = (struct key_part){
-            .index = xstrdup(text_at(result, i, 0)),
-            .column = xstrdup(text_at(result, i, 1)),
-            .is_ordered = strcmp(text_at(result, i, 3), "1") == 0,
-            .is_descending = strcmp(text_at(result, i, 2), "D") == 0,
+            .index = xstrdup(sql_text(result, i, 0)),
+            .column = xstrdup(sql_text(result, i, 1)),
+            .is_ordered = strcmp(sql_text(result, i, 3), "1") == 0,
+            .is_descending = strcmp(sql_text(result, i, 2), "D") == 0,
         };
     }
     ask_catalogue(describer, "ENGINE, TABLE_TYPE FROM information_schema.TABLES", "", on_engine);
@@ -122,14 +116,14 @@ static void on_columns(void *arg, const struct sql_result *result)
     definition->columns = xcalloc(result->row_count, sizeof *definition->columns);
     definition->column_count = result->row_count;
     for (size_t i = 0; i < result->row_count; i++) {
-        const char *extra = text_at(result, i, 6), *expression = text_at(result, i, 7);
+        const char *extra = sql_text(result, i, 6), *expression = sql_text(result, i, 7);
         definition->columns[i] = (struct defined_column){
-            .name = xstrdup(text_at(result, i, 0)),
-            .data_type = xstrdup(text_at(result, i, 1)),
-            .type = copy_type(text_at(result, i, 1), text_at(result, i, 2)),
-            .charset = xstrdup(text_at(result, i, 3)),
-            .collation = xstrdup(text_at(result, i, 4)),
-            .is_nullable = strcmp(text_at(result, i, 5), "NO") != 0,
+            .name = xstrdup(sql_text(result, i, 0)),
+            .data_type = xstrdup(sql_text(result, i, 1)),
+            .type = copy_type(sql_text(result, i, 1), sql_text(result, i, 2)),
+            .charset = xstrdup(sql_text(result, i, 3)),
+            .collation = xstrdup(sql_text(result, i, 4)),
+            .is_nullable = strcmp(sql_text(result, i, 5), "NO") != 0,
             .is_generated = strstr(extra, " GENERATED") != NULL,
             .is_stamped_on_update = strcasestr(extra, "on update") != NULL,
             .is_row_start = strcmp(expression, "ROW START") == 0,
@@ -155,7 +149,7 @@ static void on_statement(void *arg, const struct sql_result *result, const struc
         server_fail(describer->server, failure);
         return;
     }
-    definition->statement = failure ? NULL : xstrdup(text_at(result, 0, 1));
+    definition->statement = failure ? NULL : xstrdup(sql_text(result, 0, 1));
     /* A parent that is assumed wrongly only makes the diff more careful. */
     definition->has_parents = failure || strstr(definition->statement, " FOREIGN KEY ");
     ask_catalogue(describer,
@@ -215,7 +209,7 @@ static void on_statement_again(void *arg, const struct sql_result *result,
 {
     struct describer *describer = arg;
     const char *known = describer->definition->statement;
-    if (!failure && define_the_same(known, text_at(result, 0, 1)))
+    if (!failure && define_the_same(known, sql_text(result, 0, 1)))
         describer->done(describer->arg);
     else
         describe_table(describer);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "changes/search/walk.h"
+#include "common/scratch.h"
 #include "config/config.h"
 #include "store/store.h"
 
@@ -11,11 +12,6 @@ struct diff_primary {
     const char *user, *password; /* its account now; NULL if diffs have one of their own */
     bool requires_tls;           /* by CHANGE MASTER, for that server and for that account */
     bool is_mirrored; /* the log that is stored is known to be that server's, right now */
-};
-
-struct diff_disk {
-    const char *folder; /* the data folder; borrowed as above */
-    uint64_t min_free;  /* below which retention deletes binlogs */
 };
 
 /* A replica's stream, stopped before the first transaction that starts at or after a gate. */
@@ -45,7 +41,8 @@ struct diff_host {
     void *arg;
     const struct diff_config *(*config)(void *arg);
     struct diff_primary (*primary)(void *arg);
-    struct diff_disk (*disk)(void *arg);
+    /* The data folder, and the free space below which retention deletes binlogs. */
+    struct scratch_disk (*disk)(void *arg);
     bool (*history)(void *arg, struct history_host *history, struct error *err);
     void (*each_replica)(void *arg, diff_replica_fn *visit, void *visit_arg);
     /* Those of replicas.expected, connected or not. each_replica may give them too. */

@@ -9,7 +9,7 @@
 #include "proxy/cli/cli.h"
 #include "proxy/upstream/dump/file_probe.h"
 #include "proxy/upstream/server/next_event.h"
-#include "proxy/upstream/topology/candidates.h"
+#include "proxy/upstream/server/replica_status.h"
 #include "proxy/upstream/topology/circle.h"
 #include "store/archive/inspect.h"
 

@@ -93,7 +93,8 @@ static void print_table(const json_t *table)
                                               {"Extra_Rows_Target", "only on the target"},
                                               {"Unverified_Rows", "unverified"}};
     print_escaped(stdout, "", row_text(table, "Table"), ": ");
-    printf("%lld rows compared", row_number(table, "Rows_Compared"));
+    long long compared = row_number(table, "Rows_Compared");
+    printf("%lld row%s compared", compared, plural((uint64_t)compared));
     for (size_t i = 0; i < ARRAY_LEN(findings); i++) {
         if (row_number(table, findings[i][0]))
             printf(", %lld %s", row_number(table, findings[i][0]), findings[i][1]);
@@ -113,7 +114,8 @@ static void print_repair(const json_t *table)
     if (!row_number(table, "Repaired_Rows") && !row_number(table, "Unrepaired_Rows"))
         return;
     print_escaped(stdout, "", row_text(table, "Table"), ": ");
-    printf("%lld rows repaired", row_number(table, "Repaired_Rows"));
+    long long count = row_number(table, "Repaired_Rows");
+    printf("%lld row%s repaired", count, plural((uint64_t)count));
     const char *error = row_text(table, "Repair_Error");
     print_escaped(stdout, *error ? "; " : "", error, "\n");
 }

@@ -3,7 +3,7 @@
 
 #include "common/mem.h"
 #include "proxy/upstream/server/history.h"
-#include "proxy/upstream/topology/candidates.h"
+#include "proxy/upstream/server/replica_status.h"
 #include "proxy/upstream/upstream.h"
 
 #include <inttypes.h>
@@ -74,8 +74,8 @@ static bool is_filtered(const struct sql_result *status)
 static void read_replication(struct managed_server *server, const struct sql_result *status)
 {
     struct replication *replication = &server->replication;
-    const char *receiver = column(status, "Slave_IO_Running", "Replica_IO_Running");
-    const char *applier = column(status, "Slave_SQL_Running", "Replica_SQL_Running");
+    const char *receiver = replica_status_receiver(status, 0);
+    const char *applier = replica_status_applier(status, 0);
     struct error ignored;
     gtid_set_free(replication->received);
     *replication = (struct replication){

@@ -1,26 +1,8 @@
 /* Chooses the note of a MySQL gap from the primary's GTID sets. */
 #include "proxy/gaps/gap_inquiry.h"
 
-#include <string.h>
-
 /* Two, because the first may have been sent before logged_then was noted. */
 #define CONVINCING_HEARTBEATS 2
-
-/* gtid_owned is a GTID set with "#" and a thread's id after each number. */
-static struct gtid_set *parse_owned(const char *text)
-{
-    struct buf plain = {0};
-    while (*text) {
-        size_t length = strcspn(text, "#");
-        buf_put(&plain, text, length);
-        text += length;
-        text += strspn(text, "#0123456789");
-    }
-    struct error ignored;
-    struct gtid_set *owned = gtid_set_parse(FLAVOUR_MYSQL, buf_text(&plain), &ignored);
-    buf_free(&plain);
-    return owned ? owned : gtid_set_new(FLAVOUR_MYSQL);
-}
 
 /*
  * Whether the relay has read all that was logged_then. A heartbeat comes only at the end of the
@@ -39,7 +21,7 @@ void gap_inquiry_begin(struct gap_inquiry *inquiry, const struct primary_view *v
 {
     inquiry->purged = view->purged;
     inquiry->logged = gtid_set_missing(view->purged, view->executed);
-    inquiry->owned = parse_owned(view->owned);
+    inquiry->owned = gtid_set_parse_owned(view->owned);
     inquiry->awaits_logged_gtids = false;
     inquiry->has_read_logged_then = inquiry->logged_then && has_read_past(inquiry, ingest);
 }

@@ -6,10 +6,6 @@
 
 #include <strings.h>
 
-#define DUMP_FLAG_NON_BLOCKING 0x01
-/* MariaDB: send ANNOTATE_ROWS. MySQL: use the second form of heartbeat. */
-#define DUMP_FLAG_FLAVOUR_OPTION 0x02
-
 /* A forwarded session sets its variables on the primary, and only these are fetched from there. */
 #define COMMON_NAMES                                                               \
     "source_binlog_checksum", "master_binlog_checksum", "source_heartbeat_period", \
@@ -92,7 +88,7 @@ static bool read_mariadb_options(struct stream_request *request, uint16_t flags,
 {
     uint64_t capability = number_of(variables, "mariadb_slave_capability", NULL);
     request->capability = (enum replica_capability)MIN(capability, CAPABILITY_GTID);
-    request->wants_annotations = flags & DUMP_FLAG_FLAVOUR_OPTION;
+    request->wants_annotations = flags & DUMP_FLAVOUR_OPTION;
     request->skips_marked = number_of(variables, "@skip_replication", NULL);
     request->is_strict = number_of(variables, "slave_gtid_strict_mode", NULL);
     request->ignores_duplicates = number_of(variables, "slave_gtid_ignore_duplicates", NULL);
@@ -110,7 +106,7 @@ static bool read_mysql_options(struct stream_request *request, uint16_t flags,
 {
     request->capability = CAPABILITY_GTID;
     request->wants_annotations = true;
-    request->wants_heartbeat_v2 = flags & DUMP_FLAG_FLAVOUR_OPTION;
+    request->wants_heartbeat_v2 = flags & DUMP_FLAVOUR_OPTION;
     const char *uuid = text_of(variables, "replica_uuid", "slave_uuid");
     text_copy(request->uuid, sizeof request->uuid, uuid ? uuid : "");
     return true;
@@ -118,7 +114,7 @@ static bool read_mysql_options(struct stream_request *request, uint16_t flags,
 
 static bool stops_at_end(uint16_t flags, uint32_t server_id)
 {
-    return (flags & DUMP_FLAG_NON_BLOCKING) || server_id == 0;
+    return (flags & DUMP_NON_BLOCKING) || server_id == 0;
 }
 
 struct request_head request_peek(struct reader packet)

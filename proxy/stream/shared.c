@@ -150,7 +150,7 @@ static void keep_packets(struct shared_block *block, const struct buf *packets)
                 array_grow(block->packet_offsets, &block->offsets_capacity, block->packet_count + 1,
                            sizeof *block->packet_offsets);
         block->packet_offsets[block->packet_count++] = (uint32_t)at;
-        at += PACKET_HEADER_SIZE + (load_u32(packets->data + at) & PACKET_PAYLOAD_MAX);
+        at += PACKET_HEADER_SIZE + load_u24(packets->data + at);
     }
 }
 

@@ -6,20 +6,13 @@
 
 #include <inttypes.h>
 
-/* @@gtid_owned reads "uuid:5#12:7#13". A replica can have these before gtid_executed does. */
-static void add_owned(struct gtid_set *set, const char *owned)
+/* A replica can have these before gtid_executed does. */
+static void add_owned(struct gtid_set *set, const char *text)
 {
-    struct buf text = {0};
-    for (const char *at = owned; *at; at += *at == '#' ? 1 + strspn(at + 1, "0123456789") : 1) {
-        if (*at != '#')
-            buf_put_u8(&text, (uint8_t)*at);
-    }
-    struct error ignored;
-    struct gtid_set *parsed = gtid_set_parse(gtid_set_flavour(set), buf_text(&text), &ignored);
-    if (parsed && !gtid_set_is_empty(parsed))
-        gtid_set_unite(set, parsed);
-    gtid_set_free(parsed);
-    buf_free(&text);
+    struct gtid_set *owned = gtid_set_parse_owned(text);
+    if (!gtid_set_is_empty(owned))
+        gtid_set_unite(set, owned);
+    gtid_set_free(owned);
 }
 
 /* The replica's GTIDs that a forced switch has lost and that have not come back since, or NULL. */

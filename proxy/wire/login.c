@@ -78,8 +78,8 @@ static void put_success(struct session *session)
     struct exchange *exchange = session->exchange;
     if (exchange->login.method == AUTH_SHA2)
         handshake_put_sha2_success(&exchange->out, &session->sequence);
-    packet_put_ok_with(&exchange->out, &session->sequence, session->status,
-                       exchange->login.endorsement.text);
+    packet_put_ok(&exchange->out, &session->sequence, session->status,
+                  exchange->login.endorsement.text);
 }
 
 void session_finish_login(struct session *session, const struct error *failure)

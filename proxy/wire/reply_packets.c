@@ -30,7 +30,7 @@ static const struct wire_type {
 
 static void put_ok(struct session *session)
 {
-    packet_put_ok_with(&session->exchange->out, &session->sequence, session->status, "");
+    packet_put_ok(&session->exchange->out, &session->sequence, session->status, "");
 }
 
 static void put_error(struct session *session, int code, const char *message)

@@ -21,7 +21,7 @@ void fuzz_prepare(void)
     packet_put_eof(&answer, &sequence);
     packet_put(&answer, &sequence, "\12bin.000001\00242", 14);
     packet_put_eof_with(&answer, &sequence, PACKET_STATUS_MORE_RESULTS);
-    packet_put_ok(&answer, &sequence, "");
+    packet_put_ok(&answer, &sequence, PACKET_STATUS_AUTOCOMMIT, "");
     fuzz_seed(MODE_ANSWER + MODE_COUNT * COMMAND_QUERY, answer.data, answer.len);
     fuzz_seed(MODE_REQUEST, answer.data, answer.len);
     buf_free(&answer);

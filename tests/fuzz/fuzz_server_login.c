@@ -18,7 +18,7 @@ static void seed(const char *method, const char *more, size_t more_size)
     buf_put_zeros(&out, SQL_CHALLENGE_SIZE);
     packet_end(&out, begin, &sequence);
     packet_put(&out, &sequence, more, more_size);
-    packet_put_ok(&out, &sequence, "");
+    packet_put_ok(&out, &sequence, PACKET_STATUS_AUTOCOMMIT, "");
     for (uint8_t is_tls = 0; is_tls < 2; is_tls++)
         fuzz_seed(is_tls, out.data, out.len);
     buf_free(&out);

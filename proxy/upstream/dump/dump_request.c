@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define DUMP_NON_BLOCKING 0x01
-#define DUMP_MARIADB_ANNOTATE 0x02
 #define SKIPPING_HEARTBEAT_MS 1
 
 static void put_heartbeat_period(struct buf *setup, uint64_t period_ms)
@@ -55,7 +53,7 @@ static void ask_mariadb(const struct dump_params *params, const struct facts *fa
         if (!facts->origin.is_relay && has_logged(facts, params->position))
             buf_put_text(setup, ", @slave_until_gtid = ''");
     }
-    put_file_dump(command, params, DUMP_MARIADB_ANNOTATE);
+    put_file_dump(command, params, DUMP_FLAVOUR_OPTION);
 }
 
 static void ask_mysql(const struct dump_params *params, const struct facts *facts,

@@ -4,6 +4,7 @@
 #include "common/mem.h"
 #include "common/protocol/packet.h"
 #include "proxy/upstream/server/history.h"
+#include "proxy/upstream/server/replica_status.h"
 
 struct canvassed {
     struct canvass *canvass;

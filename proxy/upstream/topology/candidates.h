@@ -2,7 +2,6 @@
 #pragma once
 
 #include "proxy/upstream/server/choice.h"
-#include "proxy/upstream/server/replica_status.h"
 
 struct canvass;
 

@@ -41,10 +41,6 @@ class Switch:
         return name
 
 
-def bytes_read_by(server):
-    return int(re.search(r"rchar: (\d+)", Path(f"/proc/{server.pid}/io").read_text())[1])
-
-
 @pytest.mark.also("11.8")
 def test_a_new_primary_without_writes_of_its_own_is_rotated(lab, primary):
     to = Switch(lab, primary, user="repl")
@@ -85,12 +81,12 @@ def test_a_small_file_is_left_open(lab, primary):
 def test_without_the_grant_the_server_reads_its_file_once(lab, primary):
     to = Switch(lab, primary, user="repl")
     to.promote()
-    before = bytes_read_by(to.candidate)
+    before = to.candidate.bytes_read()
     switch(to.relay, to.candidate)
     to.relay.wait_for_log("FLUSH BINARY LOGS failed there.*GRANT RELOAD")
     assert to.first_mirrored_file() == to.old_file
     # The look at the file's header also makes it read as much as the sockets take.
-    assert bytes_read_by(to.candidate) - before < 2 * LARGE_MIB * MIB
+    assert to.candidate.bytes_read() - before < 2 * LARGE_MIB * MIB
 
 
 @pytest.mark.parametrize("read_only", [0, 1])

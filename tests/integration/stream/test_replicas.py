@@ -137,10 +137,6 @@ def test_many_clients_get_the_same_live_events(lab, primary, relay):
         assert [event for event in events if not event.is_artificial] == expected
 
 
-def bytes_read_by(relay):
-    return int(Path(f"/proc/{relay.pid}/io").read_text().split("rchar:")[1].split()[0])
-
-
 def test_streams_at_one_place_share_what_the_relay_reads(lab, primary):
     """They have begun at different places, so each numbers its packets differently."""
     def logged(events):
@@ -162,14 +158,14 @@ def test_streams_at_one_place_share_what_the_relay_reads(lab, primary):
         replica.wait_caught_up(primary)
 
     received = [[] for _ in clients]
-    read_before, log_before = bytes_read_by(relay), primary.binlog_position()[1]
+    read_before, log_before = relay.bytes_read(), primary.binlog_position()[1]
     for size in range(1000, 60_000, 5000):
         before = primary.gtid_position()
         primary.write(3, size=size)
         last = gtids_of(lab.dump(primary).request_gtid(before))[-1]
         for client, events in zip(clients, received):
             events += read_commit(client, last)
-    assert bytes_read_by(relay) - read_before < 6 * (primary.binlog_position()[1] - log_before)
+    assert relay.bytes_read() - read_before < 6 * (primary.binlog_position()[1] - log_before)
     for start, events in zip(starts, received):
         assert logged(events)[-100:] == logged(lab.dump(primary).request_gtid(start))[-100:]
     for replica in replicas:
