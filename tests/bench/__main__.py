@@ -1,4 +1,4 @@
-"""Runs the benchmarks, and writes each one's figures to BUILD/bench/results/NAME-FLAVOUR.json."""
+"""Runs the benchmarks, and writes each one's figures to BUILD/bench/results/NAME-SERVER.json."""
 
 import argparse
 import importlib
@@ -11,9 +11,9 @@ import time
 import traceback
 from pathlib import Path
 
-from harness import FLAVOURS, Lab, Missing, installation
+from harness import Missing
 
-from .frame import GB, Bench
+from .frame import GB, SERVERS, Bench
 
 NAMES = sorted(path.stem.removeprefix("bench_")
                for path in Path(__file__).parent.glob("bench_*.py"))
@@ -28,7 +28,7 @@ def parse_arguments():
     parser = argparse.ArgumentParser(prog="make bench")
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--only", action="append", choices=NAMES)
-    parser.add_argument("--flavour", action="append", choices=FLAVOURS)
+    parser.add_argument("--flavour", action="append", choices=SERVERS)
     parser.add_argument("--size", type=size, default=GB)
     parser.add_argument("--rounds", type=int, default=3)
     return parser.parse_args()
@@ -39,15 +39,15 @@ def machine():
     return f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else os.uname().machine}"
 
 
-def run_one(name, module, flavour, arguments):
+def run_one(name, module, server, arguments):
     began = time.monotonic()
-    with Lab(flavour) as lab:
-        bench = Bench(lab, arguments.build, arguments.size, arguments.rounds)
+    bench = Bench(server, arguments.build, arguments.size, arguments.rounds)
+    with bench.lab:
         module.run(bench)
     results = arguments.build / "bench/results"
     results.mkdir(parents=True, exist_ok=True)
-    (results / f"{name}-{flavour}.json").write_text(json.dumps({
-        "benchmark": name, "flavour": flavour, "version": installation(flavour).version,
+    (results / f"{name}-{server}.json").write_text(json.dumps({
+        "benchmark": name, "server": server, "version": bench.lab.installation().version,
         "machine": machine(), "size": arguments.size, "rounds": arguments.rounds,
         "seconds": round(time.monotonic() - began), "figures": bench.figures}, indent=2) + "\n")
 
@@ -63,15 +63,15 @@ def main():
     for name in arguments.only or NAMES:
         module = importlib.import_module(f".bench_{name}", __package__)
         print(f"\n{name}: {module.__doc__.splitlines()[0]}", flush=True)
-        for flavour in getattr(module, "FLAVOURS", FLAVOURS):
+        for server in getattr(module, "SERVERS", SERVERS):
             try:
-                if flavour in (arguments.flavour or FLAVOURS):
-                    run_one(name, module, flavour, arguments)
+                if server in (arguments.flavour or SERVERS):
+                    run_one(name, module, server, arguments)
             except Missing as missing:
-                print(f"  {flavour:8}skipped: {missing}")
+                print(f"  {server:8}skipped: {missing}")
             except Exception:
                 traceback.print_exc()
-                failed.append(f"{name} on {flavour}")
+                failed.append(f"{name} on {server}")
     return f"failed: {', '.join(failed)}" if failed else 0
 
 

@@ -11,7 +11,7 @@ from .big_log import SysbenchLog
 from .distant import DistantStore
 from .frame import GB, MiB, cpu_seconds_during
 
-FLAVOURS = ["mariadb"]  # nothing here depends on the flavour
+SERVERS = ["mariadb", "11.8"]  # nothing here depends on the flavour
 DELAY = 0.030
 REPLICAS = 16
 
@@ -83,7 +83,7 @@ def measure_rebuild(bench, distant, store):
 def run(bench):
     store = bench.lab.own(Minio())
     distant = bench.lab.own(DistantStore(store))
-    log = SysbenchLog(bench.flavour, bench.size)
+    log = SysbenchLog(bench.lineup, bench.size)
     relay = archived_relay(bench, log, distant, store)
     measure_start(bench, log, relay)
     measure_catch_up(bench, log, relay, distant)

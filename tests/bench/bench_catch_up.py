@@ -5,7 +5,7 @@ from harness.system import scratch_folder
 
 from . import bare
 from .big_log import LARGE_TRANSACTION_BYTES
-from .frame import GB, PEER, cpu_seconds_during
+from .frame import GB, cpu_seconds_during
 
 MANY = 16
 SHARE_FOR_MANY = 8  # each reads an eighth of the log, or the primary would take minutes
@@ -20,19 +20,15 @@ def cpu_per_gb(bench, log, source, replicas=1, tls=False):
 
 
 def comparison(bench, log):
-    """A function that reports one figure of a relay and the primaries that hold `log`."""
+    """A function that reports one figure of a relay and a primary that hold `log`."""
     cert, key = Authority(scratch_folder("tls") / "authority").issue("primary")
-    primaries = [log.primary(bench.lab, f"--ssl-cert={cert}", f"--ssl-key={key}", version=version)
-                 for version in ([None, PEER] if bench.flavour == "mariadb" else [None])]
-    relay = bench.mirror(primaries[0])
+    primary = log.primary(bench.lab, f"--ssl-cert={cert}", f"--ssl-key={key}")
+    relay = bench.mirror(primary)
 
-    def compare(name, times=None, times_peer=None, **clients):
-        ours, theirs, *peer = bench.medians(
-            lambda source: cpu_per_gb(bench, log, source, **clients), relay, *primaries)
+    def compare(name, times, **clients):
+        ours, theirs = bench.medians(lambda source: cpu_per_gb(bench, log, source, **clients),
+                                     relay, primary)
         bench.report(f"CPU per GB, {name}", "s", ours, theirs, times=times)
-        if peer:
-            bench.report(f"CPU per GB, {name}, beside {PEER}", "s", ours, *peer, against=PEER,
-                         times=times_peer)
         return ours
     return compare
 
@@ -43,8 +39,9 @@ def run(bench):
     one = compare("1 replica", times=6)
     bench.report("CPU per GB, 1 replica, beside a bare copy", "s", one,
                  *bench.medians(bare.sending_cpu_per_gb, log.path), against="bare")
-    compare(f"{MANY} replicas", times=6, times_peer=10, replicas=MANY)
+    compare(f"{MANY} replicas", times=10 if bench.server == "11.8" else 6, replicas=MANY)
     compare("1 replica, TLS", times=2, tls=True)
-    compare(f"{MANY} replicas, TLS", times=2, times_peer=5, replicas=MANY, tls=True)
+    compare(f"{MANY} replicas, TLS", times=5 if bench.server == "11.8" else 2, replicas=MANY,
+            tls=True)
     compare = comparison(bench, bench.big_log(transaction_bytes=LARGE_TRANSACTION_BYTES))
-    compare("1 replica, large rows", times_peer=2)
+    compare("1 replica, large rows", times=2 if bench.server == "11.8" else None)

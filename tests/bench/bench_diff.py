@@ -14,7 +14,7 @@ from .bench_memory import peak_heap_during
 from .frame import LONG_WAIT, MiB, quantile_bound
 
 VERSIONS = {"mysql": "8.0.33"}  # pt-table-checksum fails on later ones
-# The first is the server's own default. Debian's settings for MariaDB name the second.
+# latin1 is MariaDB 10.11's own default. Debian's settings for it name utf8mb4.
 CHARSETS = {"mariadb": ["latin1", "utf8mb4"], "mysql": ["utf8mb4"]}
 ROW_BYTES_IN_MEMORY = 280
 TIMES_LARGER = 10

@@ -1,7 +1,6 @@
 """The disk space that the index takes, at the default span."""
 
 from .big_log import MANY_SOURCES
-from .frame import PEER
 
 
 def space_of(path):
@@ -17,21 +16,20 @@ def index_percentage(relay):
     return 100 * space_used(relay.data_dir / "index") / space_used(relay.data_dir / "binlog")
 
 
-def peer_percentage(log):
+def primary_percentage(log):
     """Its default binlog_gtid_index_span_min is the relay's default span."""
     indexes = list(log.path.parent.glob("*.idx"))
-    assert indexes, f"MariaDB {PEER} has written no GTID index"
+    assert indexes, "the server has written no GTID index"
     return 100 * sum(map(space_of, indexes)) / space_of(log.path)
 
 
 def run(bench):
-    def measure(log):
-        return index_percentage(bench.mirror(log.primary(bench.lab)))
+    def report(name, log, **goal):
+        ours = index_percentage(bench.mirror(log.primary(bench.lab)))
+        bench.report(name, "%", ours, primary_percentage(log) if bench.has_gtid_index else None,
+                     **goal)
 
-    bench.report("index as a share of the log", "%", measure(bench.big_log()), limit=0.04)
-    if bench.flavour == "mariadb":
-        log = bench.big_log(version=PEER)
-        bench.report(f"the same beside {PEER}", "%", measure(log), peer_percentage(log),
-                     against=PEER, times=1)
-    bench.report(f"the same with {MANY_SOURCES} sources", "%",
-                 measure(bench.big_log(sources=MANY_SOURCES)), limit=0.5)
+    report("index, share of the log", bench.big_log(), times=1 if bench.has_gtid_index else None,
+           limit=0.04)
+    report(f"index with {MANY_SOURCES} sources, share of the log",
+           bench.big_log(sources=MANY_SOURCES), limit=0.5)

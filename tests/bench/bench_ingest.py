@@ -1,16 +1,17 @@
-"""CPU time for mirroring the binlog, beside the flavour's own tool with --raw and a bare copy."""
+"""CPU time for mirroring the binlog, beside the server's --raw tool, a bare copy and a replica."""
 
 import functools
 import resource
 import shutil
 import tempfile
 
-from harness import HOST, PASSWORD, wait_until
+from harness import wait_until
 from harness import run as run_program
+from harness.events import MAGIC
 
 from . import bare
 from .big_log import FIRST_FILE, LARGE_TRANSACTION_BYTES
-from .frame import GB, LONG_WAIT, PEER, cpu_seconds_during
+from .frame import GB, LONG_WAIT, cpu_seconds_during
 
 TIMES_BARE = 1.5
 WITHOUT_TLS = {"mariadb": ["--skip-ssl"],
@@ -35,21 +36,19 @@ def mirror_with_tool(bench, primary):
                     timeout=LONG_WAIT)
 
 
-def cpu_of_peer_replica(bench, primary):
+def cpu_of_replica(bench, primary):
     """Of a replica's I/O thread, which stores what it gets in a relay log and applies nothing."""
-    replica = bench.lab.server(version=PEER, in_memory=False)
+    replica = bench.lab.server(in_memory=False)
     last = primary.binlog_names()[-1]
-    replica.sql("CHANGE MASTER TO MASTER_HOST = %s, MASTER_PORT = %s, MASTER_USER = 'repl', "
-                "MASTER_PASSWORD = %s, MASTER_SSL = 0, MASTER_USE_GTID = no, MASTER_LOG_FILE = %s",
-                HOST, primary.port, PASSWORD, FIRST_FILE)
+    replica.replicate_from(primary, (FIRST_FILE, len(MAGIC)), start=False, ssl=0)
 
     def fetch():
-        replica.sql("START SLAVE IO_THREAD")
-        wait_until(lambda: replica.row("SHOW SLAVE STATUS")["Master_Log_File"] == last,
+        replica.sql("START REPLICA IO_THREAD")
+        wait_until(lambda: replica.replica_status()["Master_Log_File"] == last,
                    "the replica to have the log", LONG_WAIT)
 
     seconds, _ = cpu_seconds_during(replica, fetch)
-    replica.sql("STOP SLAVE; RESET SLAVE ALL")
+    replica.sql("STOP REPLICA; RESET REPLICA ALL")
     replica.stop()
     return seconds
 
@@ -70,9 +69,8 @@ def compare(bench, name, log, times=None):
     bench.report(name, "s", ours, theirs, against="--raw", times=times)
     bench.report(f"{name}, beside a bare copy", "s", ours, floor, against="bare",
                  times=round(1 / TIMES_BARE, 3))
-    if bench.flavour == "mariadb":
-        bench.report(f"{name}, beside a replica of {PEER}", "s", ours,
-                     cpu_of_peer_replica(bench, primary) / (log.size / GB), against=PEER)
+    bench.report(f"{name}, beside a replica", "s", ours,
+                 cpu_of_replica(bench, primary) / (log.size / GB), against="replica")
 
 
 def run(bench):

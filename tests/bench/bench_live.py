@@ -5,18 +5,16 @@ import time
 
 from harness import wait_until
 
-from .frame import LONG_WAIT, PEER, cpu_seconds_during
+from .frame import LONG_WAIT, cpu_seconds_during
 from .writers import commit_steadily, commits_per_second
 
 RATE = 1000  # commits a second
 
 
 class Site:
-    def __init__(self, bench, version=None):
+    def __init__(self, bench):
         self.bench = bench
-        self.against = version or "primary"
-        self.beside = f", beside {version}" if version else ""
-        self.primary = bench.lab.server("--max-connections=2000", version=version)
+        self.primary = bench.lab.server("--max-connections=2000")
         self.primary.create_table()
         self.relay = bench.mirror(self.primary)
         self.sources = self.relay, self.primary
@@ -70,7 +68,8 @@ def idle_memory(bench, site, replicas):
                  *map(per_replica, site.sources), limit=64 * 1024)
 
 
-def crowd(bench, site, replicas, times):
+def crowd(bench, site, replicas):
+    times, delay_max = (10, 0.030) if bench.server == "11.8" else (5, None)
     commits = bench.scaled(2 * RATE, least=200)
     site.detach_all()
     committing, _ = cpu_seconds_during(site.primary,
@@ -79,12 +78,12 @@ def crowd(bench, site, replicas, times):
         lambda source: site.follow_steady_commits(source, replicas, commits), *site.sources)
 
     def report(name, *figure, **goal):
-        bench.report(f"{replicas:,} replicas, {name}{site.beside}", *figure, site.against, **goal)
+        bench.report(f"{replicas:,} replicas, {name}", *figure, **goal)
 
     report(f"CPU per {RATE:,} commits", "s", ours[0] * RATE / commits,
            (theirs[0] - committing) * RATE / commits, times=times)
     report(f"commits reached of {RATE:,}/s", "/s", ours[1], theirs[1], higher_is_better=True)
-    report("commit to arrival, median", "s", ours[2], theirs[2])
+    report("commit to arrival, median", "s", ours[2], theirs[2], limit=delay_max)
 
 
 def primary_throughput(bench, site, replicas=100, writers=4):
@@ -97,9 +96,10 @@ def primary_throughput(bench, site, replicas=100, writers=4):
         return rate
 
     behind_relay, direct, alone = bench.medians(measure, *site.sources, None)
-    for against, baseline in (("attached directly", direct), ("no replica", alone)):
-        bench.report(f"primary's commits, {replicas} behind the relay", "/s", behind_relay,
-                     baseline, against=against, higher_is_better=True)
+    name = f"primary's commits, {replicas} behind the relay"
+    bench.report(name, "/s", behind_relay, direct, "attached directly", higher_is_better=True)
+    bench.report(f"{name}, beside none", "/s", behind_relay, alone, "no replica",
+                 higher_is_better=True)
 
 
 def delay(bench, site):
@@ -114,9 +114,6 @@ def run(bench):
     site = Site(bench)
     replicas = bench.scaled(1000, least=50)
     idle_memory(bench, site, replicas)
-    crowd(bench, site, replicas, times=5)
+    crowd(bench, site, replicas)
     primary_throughput(bench, site)
     delay(bench, site)
-    if bench.flavour == "mariadb":
-        site.detach_all()
-        crowd(bench, Site(bench, PEER), replicas, times=10)

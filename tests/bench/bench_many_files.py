@@ -9,7 +9,7 @@ from support.many_files import gtid_in, name_of, relay_with_files, time_of
 
 from .frame import LONG_WAIT
 
-FLAVOURS = ["mariadb"]
+SERVERS = ["mariadb"]  # the files are generated, and no server takes part
 REPEATS = 20
 
 

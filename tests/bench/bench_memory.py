@@ -41,15 +41,23 @@ def run(bench):
         commit_one_transaction(primary, bench.size)
         assert follower.wait().bytes > bench.size - ROW_BYTES
 
-    bench.report(f"one transaction of {bench.size / 1e9:g} GB", "B",
+    bench.report(f"heap, one transaction of {bench.size / 1e9:g} GB", "B",
                  peak_heap_during(relay, pass_large_transaction), idle, against="idle",
                  limit=32 * MiB)
+
+    def heap_while_serving(source):
+        reader = bench.dump_load(source, [before], commits=1)
+        heap = peak_heap_during(source, lambda: reader.start().wait())
+        assert reader.bytes > bench.size - ROW_BYTES
+        return heap
+
+    bench.report("heap, a replica reads it later", "B", *map(heap_while_serving, (relay, primary)))
 
     def pass_stalled_replica():
         bench.lab.dump(relay).request_gtid(before, follow=True)  # and never reads
         commit_one_transaction(primary, bench.size // 4)
         relay.wait_caught_up(primary, LONG_WAIT)
 
-    bench.report("a replica stalls before all of that", "B",
+    bench.report("heap, a replica stalls before it", "B",
                  peak_heap_during(relay, pass_stalled_replica), idle, against="idle",
                  limit=32 * MiB)

@@ -1,5 +1,6 @@
-"""The bytes that a relay behind a relay moves for a sysbench log, and how well max_rate holds."""
+"""The bytes that a relay and the primary send for a sysbench log, and how well max_rate holds."""
 
+import functools
 import shutil
 
 from harness import run as run_program
@@ -12,10 +13,10 @@ LIVE_COMMITS_A_SECOND = 250
 RATE_SECONDS = 10
 
 
-def follower(bench, link, relay, method):
-    """A relay that has all of `relay`, through a proxy that counts what it receives."""
+def follower(bench, link, source, method):
+    """A relay that has all of `source`, through a proxy that counts what it receives."""
     settings = {**PLAIN_LINK, "primary.compress": method}
-    return bench.lab.relay(link, settings).wait_caught_up(relay, LONG_WAIT)
+    return bench.lab.relay(link, settings).wait_caught_up(source, LONG_WAIT)
 
 
 def discard(relay):
@@ -23,13 +24,22 @@ def discard(relay):
     shutil.rmtree(relay.data_dir)
 
 
-def report_catch_up(bench, log, relay, method, limit=None):
-    link = bench.lab.proxy(relay)
-    seconds, second = cpu_seconds_during(relay, lambda: follower(bench, link, relay, method))
-    bench.report(f"Link bytes per log byte, {method}", "", link.forwarded / log.size, limit=limit)
-    bench.report(f"Sender's CPU per GB, {method}", "s", seconds / (log.size / GB))
-    bench.report(f"Receiver's CPU per GB, {method}", "s", second.cpu_seconds() / (log.size / GB))
-    discard(second)
+def report_catch_up(bench, log, relay, primary):
+    @functools.cache
+    def transfer(source, method):
+        """Link bytes per log byte, and the CPU time per GB of the sender and of the receiver."""
+        link = bench.lab.proxy(source)
+        seconds, second = cpu_seconds_during(source, lambda: follower(bench, link, source, method))
+        receiving = second.cpu_seconds()
+        discard(second)
+        return link.forwarded / log.size, seconds * GB / log.size, receiving * GB / log.size
+
+    for method, limit in ("zstd", 0.4), ("zlib", None), ("none", None):
+        lacks_it = (bench.flavour, method) == ("mariadb", "zstd")
+        ours, theirs = transfer(relay, method), transfer(primary, "zlib" if lacks_it else method)
+        bench.report(f"Link bytes per log byte, {method}", "", ours[0], theirs[0], limit=limit)
+        bench.report(f"Sender's CPU per GB, {method}", "s", ours[1], theirs[1])
+        bench.report(f"Receiver's CPU per GB, {method}", "s", ours[2])
 
 
 def report_live(bench):
@@ -63,11 +73,10 @@ def report_rate(bench, log, relay, rate, replicas):
 
 
 def run(bench):
-    log = SysbenchLog(bench.flavour, bench.size)
-    relay = bench.mirror(log.primary(bench.lab))
-    report_catch_up(bench, log, relay, "zstd", limit=0.4)
-    report_catch_up(bench, log, relay, "zlib")
-    report_catch_up(bench, log, relay, "none")
+    log = SysbenchLog(bench.lineup, bench.size)
+    primary = log.primary(bench.lab)
+    relay = bench.mirror(primary)
+    report_catch_up(bench, log, relay, primary)
     for rate, replicas in [(MiB // 8, 1), (20 * MiB, 1), (20 * MiB, 16), (100 * MiB, 4)]:
         report_rate(bench, log, relay, rate, replicas)
     report_live(bench)

@@ -11,15 +11,15 @@ from harness import binrelay_path
 from .big_log import CREATE_TABLES, BigLog
 from .frame import MiB
 
-FLAVOURS = ["mariadb"]  # MySQL's tool has no --flashback
+SERVERS = ["mariadb", "11.8"]  # MySQL's tool has no --flashback
 ROW_BYTES = 200
 
 
 class DeletionLog(BigLog):
     """Its last transaction deletes about `size` bytes of rows."""
 
-    def __init__(self, flavour, size):
-        self._load(flavour, (size, "deletion"), lambda server: _delete_rows(server, size))
+    def __init__(self, lineup, size):
+        self._load(lineup, (size, "deletion"), lambda server: _delete_rows(server, size))
 
 
 def _delete_rows(server, size):
@@ -46,12 +46,12 @@ def seconds_and_heap(command):
 
 
 def run(bench):
-    log = DeletionLog(bench.flavour, bench.size)
+    log = DeletionLog(bench.lineup, bench.size)
     relay = bench.mirror(log.primary(bench.lab), {"scrub.rate": 0})
     undo = [binrelay_path(), "undo", "--config", relay.config_path, log.near_end, "--format"]
     flashback = [relay.installation.program("binlog"), "--no-defaults", "--flashback", log.path]
     *ours, theirs = bench.medians(seconds_and_heap, [*undo, "sql"], [*undo, "binlog"], flashback)
     for form, (seconds, heap) in zip(("SQL", "row events"), ours):
-        bench.report(f"as {form}", "s", seconds, theirs[0], against="--flashback", times=5)
-        bench.report(f"heap, as {form}", "B", heap, theirs[1], against="--flashback",
+        bench.report(f"undo as {form}", "s", seconds, theirs[0], against="--flashback", times=5)
+        bench.report(f"heap, undo as {form}", "B", heap, theirs[1], against="--flashback",
                      limit=64 * MiB)

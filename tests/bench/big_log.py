@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 
-from harness import HOST, PASSWORD, Lab, Missing, cached_folder, installation, run
+from harness import HOST, PASSWORD, Lab, Missing, cached_folder, run
 from harness.server import CREATE_TABLE
 
 TRANSACTION_BYTES = 333  # three million to a gigabyte
@@ -39,26 +39,24 @@ class BigLog:
     """
 
     after_near_end = TAIL_TRANSACTIONS
-    version = None  # of the server that writes it; by default the flavour's usual one
 
-    def __init__(self, flavour, size, transaction_bytes=TRANSACTION_BYTES, sources=1, version=None):
-        self.version = version
-        self._load(flavour, (size, transaction_bytes, sources),
+    def __init__(self, lineup, size, transaction_bytes=TRANSACTION_BYTES, sources=1):
+        self._load(lineup, (size, transaction_bytes, sources),
                    lambda server: _Writer(server, sources).write(size, transaction_bytes))
 
-    def _load(self, flavour, recipe, fill):
-        version = installation(flavour, self.version).version
-        self.folder = cached_folder(
-            "-".join(map(str, ["binlog", flavour, version, *recipe])),
-            lambda folder: _write(folder, flavour, self.version, recipe[0], fill))
+    def _load(self, lineup, recipe, fill):
+        with Lab(lineup.flavour, versions=lineup.versions) as lab:
+            name = ["binlog", lab.flavour, lab.installation().version, *recipe]
+            self.folder = cached_folder("-".join(map(str, name)),
+                                        lambda folder: _write(folder, lab, recipe[0], fill))
         self.path = self.folder / "data" / FIRST_FILE
         facts = json.loads((self.folder / "facts.json").read_text())
         self.marks, self.near_end = facts["marks"], facts["marks"][-1]
         self.transactions, self.size = facts["transactions"], facts["size"]
 
-    def primary(self, lab, *options, version=None):
+    def primary(self, lab, *options):
         """A running Server whose history this is. It takes further writes, but has no old rows."""
-        server = lab.server(*options, version=version or self.version, in_memory=False, start=False)
+        server = lab.server(*options, in_memory=False, start=False)
         for path in (self.folder / "data").iterdir():
             link_or_copy(path, server.data_dir / path.name)
         return start_with_tables(server)
@@ -67,8 +65,8 @@ class BigLog:
 class SysbenchLog(BigLog):
     """The same of sysbench's oltp_write_only, whose random digits compress as real rows do."""
 
-    def __init__(self, flavour, size):
-        self._load(flavour, (size, "sysbench"), lambda server: _fill_by_sysbench(server, size))
+    def __init__(self, lineup, size):
+        self._load(lineup, (size, "sysbench"), lambda server: _fill_by_sysbench(server, size))
 
 
 def oltp_write_only(server, *arguments):
@@ -115,17 +113,17 @@ def link_or_copy(source, target):
     return shutil.copy(source, target)
 
 
-def _write(folder, flavour, version, size, fill):
-    print(f"  writing {size / 1e6:.0f} MB of {flavour} binlog, which is then cached", flush=True)
-    with Lab(flavour, versions=[version]) as lab:
-        server = lab.server("--server-id=1", "--innodb-flush-log-at-trx-commit=0",
-                            "--innodb-buffer-pool-size=256M", in_memory=False)
-        facts = fill(server)
-        server.rotate()
-        server.stop()
-        (folder / "data").mkdir()
-        for path in [*server.data_dir.glob("bin.*"), *server.data_dir.glob("auto.cnf")]:
-            shutil.move(path, folder / "data")
+def _write(folder, lab, size, fill):
+    """The files that it keeps include the GTID index of a server that writes one."""
+    print(f"  writing {size / 1e6:.0f} MB of binlog, which is then cached", flush=True)
+    server = lab.server("--server-id=1", "--innodb-flush-log-at-trx-commit=0",
+                        "--innodb-buffer-pool-size=256M", in_memory=False)
+    facts = fill(server)
+    server.rotate()
+    server.stop()
+    (folder / "data").mkdir()
+    for path in [*server.data_dir.glob("bin.*"), *server.data_dir.glob("auto.cnf")]:
+        shutil.move(path, folder / "data")
     (folder / "facts.json").write_text(json.dumps(facts))
 
 

@@ -2,26 +2,33 @@
 
 import statistics
 
+from harness import Lab
+from harness.lineups import LINEUPS
+
 from .big_log import BigLog
 from .dump_load import DumpLoad
 
 GB = 10**9
 MiB = 2**20
 LONG_WAIT = 1800  # seconds; for a step whose time grows with the size
-# Only MySQL offers TLS unasked, and the baselines go without it.
+# MySQL and MariaDB 11.8 offer TLS unasked, and the baselines go without it.
 PLAIN_LINK = {"primary.tls.mode": "disabled"}
-PEER = "11.8"  # the MariaDB to beat, which has a GTID index of its own
+SERVERS = ("mariadb", "11.8", "mysql")  # names of the harness's lineups
 
 
 class Bench:
-    """`lab` is the harness's Lab, closed after the benchmark.
+    """`lab` is the harness's Lab, whose servers and client tools are those of `server`.
 
     `size` is the binlog size asked for, and `scale` the same as a share of the full gigabyte.
     """
 
-    def __init__(self, lab, build, size, rounds):
-        self.lab = lab
-        self.flavour = lab.flavour
+    def __init__(self, server, build, size, rounds):
+        self.server = server
+        self.lineup = LINEUPS[server]
+        self.flavour = self.lineup.flavour
+        self.lab = Lab(self.flavour, versions=self.lineup.versions)
+        # The others read a file from its start to find a GTID.
+        self.has_gtid_index = server == "11.8"
         self.build = build
         self.size = size
         self.scale = size / GB
@@ -32,9 +39,9 @@ class Bench:
         """A full-size count of rows or clients, made smaller for a quick trial."""
         return max(least, round(count * self.scale))
 
-    def big_log(self, size=None, **shape):
+    def big_log(self, **shape):
         """The BigLog of the size asked for."""
-        return BigLog(self.flavour, size or self.size, **shape)
+        return BigLog(self.lineup, self.size, **shape)
 
     def mirror(self, primary, settings=None):
         """A relay that has all of `primary`."""
@@ -55,10 +62,11 @@ class Bench:
 
     def report(self, name, unit, value, baseline=None, against="primary", higher_is_better=False,
                times=None, limit=None):
-        """Print and record a figure. The goal is to be `times` better, or within a `limit`.
+        """Print and record a figure. The goal is to be `times` better, or else within `limit`.
 
         Figures in "s" and "B" are printed with a fitting prefix.
         """
+        assert name not in (figure["name"] for figure in self.figures), "a name is a table's row"
         ratio = None
         if baseline and value:
             ratio = value / baseline if higher_is_better else baseline / value
@@ -69,14 +77,15 @@ class Bench:
             goal = f"{'at least' if higher_is_better else 'at most'} {_quantity(limit, unit)}"
             met = value >= limit if higher_is_better else value <= limit
         text = [_quantity(value, unit),
-                "" if baseline is None else f"{against} {_quantity(baseline, unit)}",
+                "" if baseline is None else _quantity(baseline, unit),
                 "" if ratio is None else f"{_number(ratio)}x"]
         self.figures.append({"name": name, "unit": unit, "value": value, "baseline": baseline,
                              "against": against if baseline is not None else None,
                              "times_better": ratio, "goal": goal, "met": met, "text": text})
 
         verdict = "" if goal is None else f"goal {goal}: {'met' if met else 'MISSED'}"
-        print(f"  {self.flavour:8}{name:48}{text[0]:>12}   {text[1]:28}{text[2]:>8}   {verdict}"
+        theirs = text[1] and f"{against} {text[1]}"
+        print(f"  {self.server:8}{name:56}{text[0]:>12}   {theirs:28}{text[2]:>8}   {verdict}"
               .rstrip(), flush=True)
 
 
