@@ -11,8 +11,8 @@ from harness.object_stores import Minio
 from support.archived import BucketArchive, archive_status, flush, metric
 
 from .bench_failover import COMMITS, RelayWitness, witnessed_commits
-from .big_log import oltp_write_only
 from .frame import GB, LONG_WAIT, PLAIN_LINK
+from .programs import oltp_write_only
 
 INTERVAL = 2
 SECONDS = 40

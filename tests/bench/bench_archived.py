@@ -6,10 +6,9 @@ from harness.object_stores import Minio
 from support.archived import BucketArchive, archive_status, free_local_files, lose_disk, metric
 from support.many_files import gtid_in, relay_with_files
 
-from .bench_memory import peak_heap_during
 from .big_log import SysbenchLog
 from .distant import DistantStore
-from .frame import GB, MiB, cpu_seconds_during
+from .frame import GB, MiB, cpu_seconds_during, peak_heap_during
 
 SERVERS = ["mariadb", "11.8"]  # nothing here depends on the flavour
 DELAY = 0.030

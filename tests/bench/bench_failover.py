@@ -6,7 +6,7 @@ import time
 from harness import HOST, wait_until
 from support.failover_steps import WITNESS, promote, semi_sync_status, wait_for_witnesses
 
-from .big_log import CREATE_TABLES
+from .big_log import FIRST_FILE, with_tables
 from .frame import GB, LONG_WAIT
 from .writers import INSERT, commits_per_second
 
@@ -98,13 +98,12 @@ def switch_with_overlap(bench):
     lab, log = bench.lab, bench.big_log()
     primary, replica, candidate = lab.server(), lab.server(), log.primary(lab)
     for server in (primary, replica):
-        server.sql(f"SET sql_log_bin = 0; {CREATE_TABLES}; SET sql_log_bin = 1")
-        server.set_history(log.near_end)
+        with_tables(server).set_history(log.near_end)
     relay = bench.mirror(primary)
     replica.replicate_from(relay)
     wait_until(lambda: relay.rows("SHOW STREAMS"), "the replica to connect")
     seconds = time_switch(relay, candidate, replica)
-    assert relay.rows("SHOW TIMELINES")[1]["First_File"] == "bin.000001"
+    assert relay.rows("SHOW TIMELINES")[1]["First_File"] == FIRST_FILE
     bench.report(f"The same after {log.size / GB:.2g} GB of overlap (one round)", "s", seconds)
 
 

@@ -2,15 +2,13 @@
 
 import os
 import re
-import shutil
-import time
 
-from harness import HOST, PASSWORD, Missing, SqlError, run as run_command, spawn, wait_until
+from harness import HOST, PASSWORD, SqlError, run as run_command, spawn, wait_until
 from harness.sql import Session
 from support.forwarding import PRIMARY_PASSWORD, forwarding_relay
 
-from .bench_memory import peak_heap_during
-from .frame import LONG_WAIT, PLAIN_LINK, MiB, cpu_seconds_during
+from .frame import LONG_WAIT, PLAIN_LINK, MiB, cpu_seconds_during, peak_heap_during, seconds_of
+from .programs import WITHOUT_TLS, require, sysbench
 
 ROWS = 10_000
 DUMPED_ROW_BYTES = 200
@@ -39,15 +37,13 @@ class Socat:
         self._process.wait()
 
 
-def sysbench(port, password, *arguments):
-    return run_command([
-        "sysbench", "oltp_point_select", f"--mysql-host={HOST}", f"--mysql-port={port}",
-        "--mysql-user=cdc", f"--mysql-password={password}", "--mysql-db=app",
-        f"--table-size={ROWS}", "--db-ps-mode=disable", *arguments]).stdout
+def point_selects(port, password, *arguments):
+    return run_command(sysbench("oltp_point_select", port, "app", ROWS, "--db-ps-mode=disable",
+                                *arguments, user="cdc", password=password)).stdout
 
 
 def seconds_per_query(target):
-    printed = sysbench(*target, f"--time={QUERY_SECONDS}", "run")
+    printed = point_selects(*target, f"--time={QUERY_SECONDS}", "run")
     return 1 / float(re.search(r"queries: .*\(([\d.]+) per sec", printed)[1])
 
 
@@ -60,29 +56,26 @@ def fill_large_table(primary, size):
 
 
 def dump_seconds(source, password):
-    plain = "--skip-ssl" if source.flavour == "mariadb" else "--ssl-mode=DISABLED"
-    began = time.monotonic()
-    run_command([*source.client_command("dump", user="cdc"), f"--password={password}", plain,
-                 "--single-transaction", f"--result-file={os.devnull}", "app", "large"],
-                timeout=LONG_WAIT)
-    return time.monotonic() - began
+    return seconds_of(run_command, [
+        *source.client_command("dump", user="cdc"), f"--password={password}",
+        WITHOUT_TLS[source.flavour], "--single-transaction", f"--result-file={os.devnull}", "app",
+        "large"], timeout=LONG_WAIT)
 
 
 def run(bench):
-    if not (shutil.which("sysbench") and shutil.which("socat")):
-        raise Missing("install sysbench and socat")
+    require("socat")
     primary = bench.lab.server(in_memory=False)
     primary.sql("CREATE DATABASE app")
     relay = forwarding_relay(bench.lab, primary, PLAIN_LINK)
     relay.connect("cdc").close()  # after which MySQL takes the password without TLS
-    sysbench(primary.port, PRIMARY_PASSWORD, "prepare")
+    point_selects(primary.port, PRIMARY_PASSWORD, "prepare")
 
     targets = [(relay.port, PASSWORD), (bench.lab.own(Socat(bench.lab, primary)).port,
                                         PRIMARY_PASSWORD), (primary.port, PRIMARY_PASSWORD)]
     turns = bench.medians(seconds_per_query, *targets * TURNS)
     ours, proxied, direct = (sorted(turns[place::3])[TURNS // 2] for place in range(3))
     bench.report("a point query", "s", ours, proxied, "TCP proxy", times=0.667)
-    bench.report("the same, beside no proxy", "s", ours, direct)
+    bench.report("a point query, beside no proxy", "s", ours, direct)
 
     fill_large_table(primary, bench.size)
     idle = relay.memory()

@@ -2,7 +2,6 @@
 
 import functools
 import resource
-import shutil
 import tempfile
 
 from harness import wait_until
@@ -11,11 +10,10 @@ from harness.events import MAGIC
 
 from . import bare
 from .big_log import FIRST_FILE, LARGE_TRANSACTION_BYTES
-from .frame import GB, LONG_WAIT, cpu_seconds_during
+from .frame import GB, LONG_WAIT, cpu_seconds_during, discard
+from .programs import WITHOUT_TLS
 
 TIMES_BARE = 1.5
-WITHOUT_TLS = {"mariadb": ["--skip-ssl"],
-               "mysql": ["--ssl-mode=DISABLED", "--get-server-public-key"]}
 
 
 def cpu_of_ended_children():
@@ -24,14 +22,13 @@ def cpu_of_ended_children():
 
 
 def mirror_with_relay(bench, primary):
-    relay = bench.mirror(primary)
-    relay.stop()
-    shutil.rmtree(relay.data_dir)
+    discard(bench.mirror(primary))
 
 
 def mirror_with_tool(bench, primary):
+    key = ["--get-server-public-key"] if bench.flavour == "mysql" else []
     with tempfile.TemporaryDirectory() as folder:
-        run_program([*primary.client_command("binlog", "repl"), *WITHOUT_TLS[bench.flavour],
+        run_program([*primary.client_command("binlog", "repl"), WITHOUT_TLS[bench.flavour], *key,
                      "--read-from-remote-server", "--raw", f"--result-file={folder}/", FIRST_FILE],
                     timeout=LONG_WAIT)
 

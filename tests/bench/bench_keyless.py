@@ -5,10 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from support.diffing import Site
 
-from .bench_memory import peak_heap_during
-from .frame import LONG_WAIT, MiB
+from .frame import LONG_WAIT, MiB, peak_heap_during
+from .tables import LARGE_REDO_LOG, TIMES_LARGER, buffer_pool
 
-TIMES_LARGER = 10
 TIMES_LONGER_MAX = 12
 ROW_BYTES_IN_MEMORY = 100
 CHANGED_ONE_IN = 1000
@@ -68,10 +67,8 @@ def measure_cases(bench, site, rows):
 def run(bench):
     few = bench.scaled(1000) * 1000
     many = TIMES_LARGER * few
-    pool_size = max(many * ROW_BYTES_IN_MEMORY, 64 * MiB)
-    log_size = "log-file-size" if bench.flavour == "mariadb" else "redo-log-capacity"
     site = Site(bench.lab, {"diff.tls.mode": "disabled"}, lambda: bench.lab.server(
-        f"--innodb-buffer-pool-size={pool_size}", f"--innodb-{log_size}=512M", in_memory=False))
+        buffer_pool(many * ROW_BYTES_IN_MEMORY), LARGE_REDO_LOG[bench.flavour], in_memory=False))
     site.use_new_database().replica.wait_caught_up(site.primary)
 
     small, large = (measure_cases(bench, site, rows) for rows in (few, many))

@@ -23,7 +23,7 @@ def run(bench):
                       + authority.ca.read_text())
 
     def logins():
-        return int(primary.sql("SHOW GLOBAL STATUS LIKE 'Connections'")[0][1])
+        return int(primary.status("Connections"))
 
     def reconnect_often(relay):
         before = logins()

@@ -4,10 +4,11 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 from support.diffing import Site
+from support.many_files import name_of
 
 from .bench_stored import wait_for_index
 from .frame import PLAIN_LINK, quantile_bound
-from .long_log import LongLog, file_name
+from .long_log import LongLog
 
 FILES = 3  # one to purge and two to send
 REPLICAS = 4
@@ -36,7 +37,7 @@ def run(bench):
         reading = threads.submit(clients.wait)
         relay.sql("REBUILD INDEX")
         diff = site.start_diff()
-        relay.sql("PURGE BINARY LOGS TO %s", file_name(2))
+        relay.sql("PURGE BINARY LOGS TO %s", name_of(2))
         while diff.wait() and not reading.done():
             diff = site.start_diff()
         reading.result()

@@ -7,16 +7,10 @@ import urllib.request
 from harness import wait_until
 from support.many_files import gtid_in, name_of, relay_with_files, time_of
 
-from .frame import LONG_WAIT
+from .frame import LONG_WAIT, seconds_of
 
 SERVERS = ["mariadb"]  # the files are generated, and no server takes part
 REPEATS = 20
-
-
-def seconds_of(action):
-    began = time.monotonic()
-    action()
-    return time.monotonic() - began
 
 
 def typical_seconds_of(action):

@@ -1,23 +1,9 @@
 """The relay's heap, as resident anonymous memory, while much passes through it."""
 
-import time
-from concurrent.futures import ThreadPoolExecutor
-
-from .frame import LONG_WAIT, MiB
+from .frame import LONG_WAIT, MiB, peak_heap_during
 
 ROW_BYTES = 100_000
 DIGITS = "(" + " UNION ".join(f"SELECT {digit}" for digit in range(10)) + ")"
-
-
-def peak_heap_during(relay, action):
-    with ThreadPoolExecutor() as threads:
-        running = threads.submit(action)
-        peak = relay.memory()
-        while not running.done():
-            peak = max(peak, relay.memory())
-            time.sleep(0.002)
-        running.result()
-    return peak
 
 
 def commit_one_transaction(primary, size):

@@ -3,9 +3,9 @@
 from harness import HOST, PASSWORD, run as run_program
 from support.diffing import REPAIR_AS_ADMIN, Site
 
-from .bench_diff import (ROW_BYTES_IN_MEMORY, VERSIONS, WRITES_PER_SECOND, require_tools,
-                         seconds_of, sysbench)
-from .frame import LONG_WAIT, MiB, quantile_bound
+from .frame import LONG_WAIT, quantile_bound, seconds_of
+from .programs import require
+from .tables import WRITES_PER_SECOND, prepare, table_server
 
 DRIFTED_SHARE = 10
 
@@ -44,15 +44,12 @@ def measure(site, rows, upstream, tool):
 
 
 def run(bench):
-    require_tools("pt-table-sync")
+    require("pt-table-sync", "percona-toolkit")
     drifted = bench.scaled(100_000, least=100)
     rows = DRIFTED_SHARE * drifted
-    pool_size = max(2 * rows * ROW_BYTES_IN_MEMORY, 64 * MiB)
     site = Site(bench.lab, {"diff.tls.mode": "disabled", **REPAIR_AS_ADMIN},
-                lambda: bench.lab.server(f"--innodb-buffer-pool-size={pool_size}",
-                                         "--binlog-row-image=MINIMAL", in_memory=False,
-                                         version=VERSIONS.get(bench.flavour))).use_new_database()
-    run_program(sysbench(site, rows, "prepare"), timeout=LONG_WAIT)
+                lambda: table_server(bench, 2 * rows, "--binlog-row-image=MINIMAL"))
+    prepare(site.use_new_database(), rows)
     site.replica.wait_caught_up(site.primary, LONG_WAIT)
 
     ours, theirs = bench.medians(lambda way: measure(site, rows, *way),

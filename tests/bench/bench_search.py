@@ -1,25 +1,18 @@
-"""Searches of the log, beside the flavour's own tool with -v, and what the table summary costs."""
+"""Searches of the log, beside the server's own tool with -v, and what the table summary costs."""
 
 import shutil
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import wait_until
 from support.archived import metric
 
-from .frame import GB, LONG_WAIT, MiB, cpu_seconds_during
+from .frame import GB, LONG_WAIT, MiB, cpu_seconds_during, discard, seconds_of
 from .long_log import FILES, LongLog
 from .writers import commits_per_second
 
 QUIET = {"scrub.rate": 0}
 COMMITS = 4000
-
-
-def seconds_of(action, *arguments, **options):
-    began = time.monotonic()
-    action(*arguments, **options)
-    return time.monotonic() - began
 
 
 def wait_for_summaries(relay):
@@ -96,6 +89,5 @@ def run(bench):
     measure_rebuild(bench, log, relay)
     measure_full_decode(bench, log, relay)
     measure_commits_during_search(bench, primary, relay)
-    relay.stop()
-    shutil.rmtree(relay.data_dir)
+    discard(relay)
     measure_rare_table(bench)

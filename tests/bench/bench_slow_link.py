@@ -1,12 +1,12 @@
 """The bytes that a relay and the primary send for a sysbench log, and how well max_rate holds."""
 
 import functools
-import shutil
 
 from harness import run as run_program
 
-from .big_log import SysbenchLog, oltp_write_only
-from .frame import GB, LONG_WAIT, PLAIN_LINK, MiB, cpu_seconds_during
+from .big_log import SysbenchLog
+from .frame import GB, LONG_WAIT, PLAIN_LINK, MiB, cpu_seconds_during, discard
+from .programs import oltp_write_only
 
 LIVE_COMMITS = 5000
 LIVE_COMMITS_A_SECOND = 250
@@ -17,11 +17,6 @@ def follower(bench, link, source, method):
     """A relay that has all of `source`, through a proxy that counts what it receives."""
     settings = {**PLAIN_LINK, "primary.compress": method}
     return bench.lab.relay(link, settings).wait_caught_up(source, LONG_WAIT)
-
-
-def discard(relay):
-    relay.stop()
-    shutil.rmtree(relay.data_dir)
 
 
 def report_catch_up(bench, log, relay, primary):

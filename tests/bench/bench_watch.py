@@ -6,10 +6,10 @@ from pathlib import Path
 from harness import PASSWORD, run as run_program, wait_until
 from support.watching import WatchedSite
 
-from .bench_diff import (ROW_BYTES_IN_MEMORY, TIMES_LARGER, VERSIONS, checksum, enlarge,
-                         require_tools, running, seconds_of, sysbench)
-from .bench_memory import peak_heap_during
-from .frame import LONG_WAIT, MiB
+from .frame import LONG_WAIT, MiB, peak_heap_during, seconds_of
+from .programs import require
+from .tables import (LARGE_REDO_LOG, TIMES_LARGER, checksum, diff, enlarge, on_table, prepare,
+                     running, table_server)
 
 ROWS_PER_SECOND = 1000
 CHANGED_ROWS = 10_000
@@ -27,8 +27,8 @@ THREADS_OF_WATCH = {
 
 def updates(site, rows, *arguments):
     """Each transaction changes one row, anywhere in the table."""
-    command = sysbench(site, rows, "--rand-type=uniform", "--threads=4", *arguments, "run")
-    return ["sysbench", "oltp_update_non_index", *command[2:]]
+    return on_table(site, rows, "--rand-type=uniform", "--threads=4", *arguments, "run",
+                    test="oltp_update_non_index")
 
 
 def steady_updates(site, rows):
@@ -71,19 +71,13 @@ def time_to_report(site, number):
                                          "the report", timeout=LONG_WAIT))
 
 
-def diff_changes(site, since):
-    result = site.relay.command("diff", "--with", f"changed_since={since}", site.replica.address,
-                                f"{site.database}.*", timeout=LONG_WAIT)
-    assert result.returncode == 0, result.stdout + result.stderr
-
-
 def measure_changed_since(bench, site, rows):
     site.primary.rotate()
     since = site.primary.gtid_position()
     changed = bench.scaled(CHANGED_ROWS, least=100)
     run_program(updates(site, rows, f"--events={changed}", "--time=0"), timeout=LONG_WAIT)
     site.wait_verified(LONG_WAIT)
-    ours = bench.medians(seconds_of, lambda: diff_changes(site, since))[0]
+    ours = bench.medians(seconds_of, lambda: diff(site, f"changed_since={since}"))[0]
     # The watch would compare the whole table after pt-table-checksum's statements, meanwhile.
     site.relay.stop()
     site.relay.configure({"diff.watch.tables": ["percona.dsns"]})
@@ -102,14 +96,12 @@ def change_every_row(site):
 
 
 def new_site(bench, rows):
-    pool_size = max((TIMES_LARGER + 1) * rows * ROW_BYTES_IN_MEMORY, 64 * MiB)
-    options = {"mariadb": ["--innodb-log-file-size=512M", "--slave-exec-mode=IDEMPOTENT"],
-               "mysql": ["--innodb-redo-log-capacity=512M", "--replica-exec-mode=IDEMPOTENT",
-                         "--performance-schema=ON"]}[bench.flavour]
+    options = {"mariadb": ["--slave-exec-mode=IDEMPOTENT"],
+               "mysql": ["--replica-exec-mode=IDEMPOTENT", "--performance-schema=ON"]}
 
     def new_server():
-        server = bench.lab.server(f"--innodb-buffer-pool-size={pool_size}", *options,
-                                  version=VERSIONS.get(bench.flavour), in_memory=False)
+        server = table_server(bench, (TIMES_LARGER + 1) * rows, LARGE_REDO_LOG[bench.flavour],
+                              *options[bench.flavour])
         server.sql(f"SET sql_log_bin = 0; CREATE USER watcher IDENTIFIED BY '{PASSWORD}'; GRANT "
                    f"SELECT, {server.installation.monitor_grants} ON *.* TO watcher; "
                    "SET sql_log_bin = 1")
@@ -118,11 +110,11 @@ def new_site(bench, rows):
 
 
 def run(bench):
-    require_tools("pt-table-checksum")
+    require("pt-table-checksum", "percona-toolkit")
     rows = bench.scaled(1_000_000, least=1000)
     many = TIMES_LARGER * rows
     site = new_site(bench, rows)
-    run_program(sysbench(site, rows, "prepare"), timeout=LONG_WAIT)
+    prepare(site, rows)
     site.wait_verified(LONG_WAIT)
     with steady_updates(site, rows):
         small_cost, _ = cost_of_rounds(site)

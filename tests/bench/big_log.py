@@ -4,8 +4,10 @@ import json
 import os
 import shutil
 
-from harness import HOST, PASSWORD, Lab, Missing, cached_folder, run
+from harness import Lab, cached_folder, run
 from harness.server import CREATE_TABLE
+
+from .programs import oltp_write_only
 
 TRANSACTION_BYTES = 333  # three million to a gigabyte
 LARGE_TRANSACTION_BYTES = 100_000
@@ -59,7 +61,7 @@ class BigLog:
         server = lab.server(*options, in_memory=False, start=False)
         for path in (self.folder / "data").iterdir():
             link_or_copy(path, server.data_dir / path.name)
-        return start_with_tables(server)
+        return with_tables(server.start())
 
 
 class SysbenchLog(BigLog):
@@ -67,15 +69,6 @@ class SysbenchLog(BigLog):
 
     def __init__(self, lineup, size):
         self._load(lineup, (size, "sysbench"), lambda server: _fill_by_sysbench(server, size))
-
-
-def oltp_write_only(server, *arguments):
-    """The command line of sysbench, for one table in the database `app`."""
-    if not shutil.which("sysbench"):
-        raise Missing("install sysbench")
-    return ["sysbench", "oltp_write_only", f"--mysql-host={HOST}", f"--mysql-port={server.port}",
-            "--mysql-user=admin", f"--mysql-password={PASSWORD}", "--mysql-db=app",
-            "--table-size=100000", "--rand-type=uniform", "--threads=4", *arguments]
 
 
 def _fill_by_sysbench(server, size):
@@ -99,8 +92,8 @@ def _log_size(server):
     return sum(row[1] for row in server.sql("SHOW BINARY LOGS"))
 
 
-def start_with_tables(server):
-    server.start().sql(f"SET sql_log_bin = 0; {CREATE_TABLES}; SET sql_log_bin = 1")
+def with_tables(server):
+    server.sql(f"SET sql_log_bin = 0; {CREATE_TABLES}; SET sql_log_bin = 1")
     return server
 
 

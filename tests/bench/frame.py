@@ -1,6 +1,9 @@
 """What a benchmark is handed: servers, the load client, rounds, and a way to report figures."""
 
+import shutil
 import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 from harness import Lab
 from harness.lineups import LINEUPS
@@ -87,6 +90,29 @@ class Bench:
         theirs = text[1] and f"{against} {text[1]}"
         print(f"  {self.server:8}{name:56}{text[0]:>12}   {theirs:28}{text[2]:>8}   {verdict}"
               .rstrip(), flush=True)
+
+
+def discard(relay):
+    """Stop it and free its disk space before the benchmark ends."""
+    relay.stop()
+    shutil.rmtree(relay.data_dir)
+
+
+def seconds_of(action, *arguments, **options):
+    began = time.monotonic()
+    action(*arguments, **options)
+    return time.monotonic() - began
+
+
+def peak_heap_during(daemon, action):
+    with ThreadPoolExecutor() as threads:
+        running = threads.submit(action)
+        peak = daemon.memory()
+        while not running.done():
+            peak = max(peak, daemon.memory())
+            time.sleep(0.002)
+        running.result()
+    return peak
 
 
 def cpu_seconds_during(daemon, action):

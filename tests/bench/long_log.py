@@ -10,14 +10,11 @@ import zlib
 
 from harness import Type, cached_folder
 from harness.events import HEADER, MAGIC
+from support.many_files import name_of
 
-from .big_log import FIRST_FILE, link_or_copy, start_with_tables
+from .big_log import FIRST_FILE, link_or_copy, with_tables
 
 FILES = 10
-
-
-def file_name(number):
-    return f"bin.{number:06}"
 
 
 class LongLog:
@@ -27,10 +24,10 @@ class LongLog:
         self.log = bench.big_log()
         self._program = bench.build / "bench/shift_gtids"
         self._format, self._opening = itertools.islice(
-            _events(self.log.path.with_name(file_name(2))), 2)
+            _events(self.log.path.with_name(name_of(2))), 2)
         self._gtids_per_file = _last_number(self.log.near_end) + self.log.after_near_end
         folder = cached_folder(f"{self.log.folder.name}-times-{FILES}", self._write)
-        self.paths = [self.log.path, *(folder / file_name(n) for n in range(2, FILES + 1))]
+        self.paths = [self.log.path, *(folder / name_of(n) for n in range(2, FILES + 1))]
 
     def end_of(self, files):
         """The GTID position after that many files."""
@@ -46,13 +43,13 @@ class LongLog:
         for path in [*self.paths[:files], *self.log.path.parent.glob("auto.cnf")]:
             link_or_copy(path, server.data_dir / path.name)
         # A server reads its newest file as it starts, so that one is empty.
-        with open(server.data_dir / file_name(files + 1), "wb") as file:
+        with open(server.data_dir / name_of(files + 1), "wb") as file:
             self._write_header(file, files)
             _append(file, Type.STOP, b"")
         (server.data_dir / "bin.index").write_text(
-            "".join(f"./{file_name(number)}\n" for number in range(1, files + 2)))
+            "".join(f"./{name_of(number)}\n" for number in range(1, files + 2)))
         (server.data_dir / "bin.state").write_text(self.end_of(files) + "\n")  # for MariaDB
-        return start_with_tables(server)
+        return with_tables(server.start())
 
     def _write_header(self, file, files_before):
         """In both flavours, the opening GTID state of one source ends with its number."""
@@ -71,13 +68,13 @@ class LongLog:
         end = self.log.path.stat().st_size - _event_size(_rotation(FIRST_FILE))
         for before in range(1, FILES):
             with open(self.log.path, "rb", buffering=0) as source, \
-                    open(folder / file_name(before + 1), "wb", buffering=0) as file:
+                    open(folder / name_of(before + 1), "wb", buffering=0) as file:
                 self._write_header(file, before)
                 source.seek(start)
                 numbers = before * self._gtids_per_file, file.tell(), end - start
                 subprocess.run([self._program, *map(str, numbers)], stdin=source, stdout=file,
                                check=True)
-                _append(file, Type.ROTATE, _rotation(file_name(before + 2)))
+                _append(file, Type.ROTATE, _rotation(name_of(before + 2)))
                 os.fdatasync(file.fileno())
 
 
