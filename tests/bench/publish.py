@@ -165,7 +165,8 @@ def chart(table):
                   text(x, bottom + 18, f"{10 ** power:,}", 'text-anchor="middle"')]
     for place, (label, ratios) in enumerate(rows.items()):
         first_bar = top + row_height * place + 3
-        parts.append(text(10, first_bar + 2 * bar, label))
+        parts += [f'<path d="M10 {first_bar - 3}H{width - 10}" stroke="#ddd"/>',
+                  text(10, first_bar + 2 * bar, label)]
         for server, ratio in ratios.items():
             y = first_bar + (bar + 1) * list(SERVERS).index(server)
             start, end = sorted((x_of(1), x_of(float(ratio.replace(",", "")))))
