@@ -6,12 +6,11 @@ from harness.object_stores import Minio
 from support.archived import BucketArchive, archive_status, free_local_files, lose_disk, metric
 from support.many_files import gtid_in, relay_with_files
 
-from .bench_memory import peak_heap_during
 from .big_log import SysbenchLog
 from .distant import DistantStore
-from .frame import GB, MiB, cpu_seconds_during
+from .frame import GB, MiB, cpu_seconds_during, peak_heap_during
 
-FLAVOURS = ["mariadb"]  # nothing here depends on the flavour
+SERVERS = ["mariadb", "11.8"]  # nothing here depends on the flavour
 DELAY = 0.030
 REPLICAS = 16
 
@@ -83,7 +82,7 @@ def measure_rebuild(bench, distant, store):
 def run(bench):
     store = bench.lab.own(Minio())
     distant = bench.lab.own(DistantStore(store))
-    log = SysbenchLog(bench.flavour, bench.size)
+    log = SysbenchLog(bench.lineup, bench.size)
     relay = archived_relay(bench, log, distant, store)
     measure_start(bench, log, relay)
     measure_catch_up(bench, log, relay, distant)
