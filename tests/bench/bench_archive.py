@@ -8,7 +8,8 @@ from pathlib import Path
 
 from harness import run as run_program, wait_until
 from harness.object_stores import Minio
-from support.archived import BucketArchive, archive_status, flush, metric
+from support.archived import BucketArchive, archive_status, flush
+from support.metrics import metric
 
 from .bench_failover import COMMITS, RelayWitness, witnessed_commits
 from .frame import GB, LONG_WAIT, PLAIN_LINK

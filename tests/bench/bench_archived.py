@@ -3,7 +3,8 @@
 import time
 
 from harness.object_stores import Minio
-from support.archived import BucketArchive, archive_status, free_local_files, lose_disk, metric
+from support.archived import BucketArchive, archive_status, free_local_files, lose_disk
+from support.metrics import metric
 from support.many_files import gtid_in, relay_with_files
 
 from .big_log import SysbenchLog

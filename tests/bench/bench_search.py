@@ -5,7 +5,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import wait_until
-from support.archived import metric
+from support.metrics import metric
 
 from .frame import GB, LONG_WAIT, MiB, cpu_seconds_during, discard, seconds_of
 from .long_log import FILES, LongLog

@@ -1,8 +1,5 @@
 """A switch to a server whose open binlog is large, which commits should not have to wait for."""
 
-import re
-from pathlib import Path
-
 import pytest
 
 from support.failover_steps import WITNESS, WaitingCommit, switch, timelines, wait_following

@@ -124,6 +124,10 @@ class Daemon:
         process_cpu_clock = (~self.pid << 3) | 2  # what clock_getcpuclockid(3) returns
         return time.clock_gettime(process_cpu_clock)
 
+    def bytes_read(self):
+        """By read calls so far, whether or not from the page cache."""
+        return int(Path(f"/proc/{self.pid}/io").read_text().split("rchar:")[1].split()[0])
+
     def memory(self):
         """The resident bytes of heap and stacks."""
         lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()

@@ -1,7 +1,5 @@
 """Unmodified replicas use the relay as they would a primary."""
 
-from pathlib import Path
-
 import pytest
 
 from harness import PASSWORD, REMOTE_HOST, Type, gtids_of, run, wait_until

@@ -10,8 +10,6 @@ from harness.events import without_in_use_flag
 from harness.object_stores import KEY_ID, REGION, SECRET
 from harness.system import scratch_folder
 
-from .metrics import metric  # noqa: F401, since the benchmarks take it from here
-
 
 class Archive:
     """`settings` are a relay's for it."""
