@@ -4,7 +4,6 @@
 #include "binlog/charset.h"
 #include "binlog/event.h"
 #include "binlog/event_layout.h"
-#include "common/mem.h"
 
 #include <ctype.h>
 

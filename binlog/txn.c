@@ -4,6 +4,16 @@
  */
 #include "binlog/txn.h"
 
+#include "common/mem.h"
+
+void txn_list_append(struct txn_list *list, const struct txn *txns, size_t count)
+{
+    if (list->count + count > list->capacity)
+        list->items = array_grow(list->items, &list->capacity, list->count + count, sizeof *txns);
+    memcpy(list->items + list->count, txns, count * sizeof *txns);
+    list->count += count;
+}
+
 static bool is_begin(const struct binlog_event *event)
 {
     return event_query_is(event, "BEGIN") || event_query_begins_with(event, "XA START ");

@@ -38,6 +38,13 @@ static inline size_t txn_run_length(const struct txn *txns, size_t count)
     return length;
 }
 
+/* A zeroed one is empty. Free `items`. */
+struct txn_list {
+    struct txn *items;
+    size_t count, capacity;
+};
+void txn_list_append(struct txn_list *list, const struct txn *txns, size_t count);
+
 struct txn_tracker {
     uint64_t offset; /* of the next event */
     struct txn txn;  /* the open one, or the one that has just ended */

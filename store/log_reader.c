@@ -9,8 +9,6 @@
 /* Reads start small, since most readers want one span, and double for those that go on. */
 #define FIRST_READ (8 * KIB)
 #define LARGEST_READ (256 * KIB)
-#define SLICE_BYTES (2 * MIB)
-#define SLICE_TXNS 4096
 
 struct log_reader log_reader_over(const struct binlog_handle *handle, uint64_t offset,
                                   uint64_t limit)
@@ -152,14 +150,6 @@ enum log_status log_read_tracked(struct log_reader *reader, struct txn_tracker *
     return explain(reader, LOG_DAMAGED, at, err);
 }
 
-void txn_list_append(struct txn_list *list, const struct txn *txns, size_t count)
-{
-    if (list->count + count > list->capacity)
-        list->items = array_grow(list->items, &list->capacity, list->count + count, sizeof *txns);
-    memcpy(list->items + list->count, txns, count * sizeof *txns);
-    list->count += count;
-}
-
 enum log_status log_read_txn(struct log_reader *reader, struct txn *txn, struct error *err)
 {
     uint64_t start = reader->offset;
@@ -175,19 +165,6 @@ enum log_status log_read_txn(struct log_reader *reader, struct txn *txn, struct 
     else
         reader->offset = start;
     return status;
-}
-
-enum log_status log_read_slice(struct log_reader *reader, struct txn_list *txns, struct error *err)
-{
-    uint64_t enough = reader->offset + SLICE_BYTES;
-    for (txns->count = 0; txns->count < SLICE_TXNS && reader->offset < enough; txns->count++) {
-        txns->items =
-            array_grow(txns->items, &txns->capacity, txns->count + 1, sizeof *txns->items);
-        enum log_status status = log_read_txn(reader, &txns->items[txns->count], err);
-        if (status != LOG_OK)
-            return status;
-    }
-    return LOG_OK;
 }
 
 /* Tries with the file's first `size` bytes. LOG_END if the header is longer. */

@@ -47,20 +47,5 @@ MUST_CHECK enum log_status log_read_tracked(struct log_reader *reader, struct tx
 MUST_CHECK enum log_status log_read_txn(struct log_reader *reader, struct txn *txn,
                                         struct error *err);
 
-/* A zeroed one is empty. Free `items`. */
-struct txn_list {
-    struct txn *items;
-    size_t count, capacity;
-};
-void txn_list_append(struct txn_list *list, const struct txn *txns, size_t count);
-
-/*
- * Replaces the list's content with the next transactions: few enough for a worker to share its
- * lane, and for the loop to take in one turn. They count whatever the status, which is that of the
- * last read.
- */
-MUST_CHECK enum log_status log_read_slice(struct log_reader *reader, struct txn_list *txns,
-                                          struct error *err);
-
 MUST_CHECK enum log_status log_read_header(const struct binlog_handle *handle,
                                            struct binlog_header *header, struct error *err);

@@ -136,8 +136,7 @@ struct timeline_start {
     uint64_t nonce; /* 0 for a new one; a copy of another relay's timeline has that one's */
     const struct gtid_set *base;
     const struct gtid_set *hole;
-    const struct gtid_set *kept;   /* becomes `kept` of the timelines before it */
-    struct state_batch *also_save; /* or NULL; taken, and committed with the timeline */
+    const struct gtid_set *kept; /* becomes `kept` of the timelines before it */
 };
 /* The same for the first file of a new timeline. After a crash it exists whole or not at all. */
 struct job *store_begin_timeline(struct store *store, const struct timeline_start *start,

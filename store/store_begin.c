@@ -37,7 +37,6 @@ struct beginning {
 
     struct timeline *timeline; /* NULL for a file of the current timeline */
     struct gtid_set *kept;
-    struct state_batch *batch;
 
     bool is_past_sync;
     bool ok;
@@ -148,7 +147,6 @@ static void finish(void *arg)
 
     if (next->fd >= 0)
         close(next->fd);
-    state_batch_free(next->batch);
     timeline_free(next->timeline);
     gtid_set_free(next->kept);
     gtid_set_free(next->header.opening);
@@ -191,8 +189,7 @@ static void on_created(void *arg)
         finish(next);
         return;
     }
-    struct state_batch *batch = next->batch ? next->batch : state_batch_new();
-    next->batch = NULL;
+    struct state_batch *batch = state_batch_new();
     if (store->file) {
         syncer_put_checkpoint(store, batch);
         file_record_put(batch, store->file, next->began_at, false);
@@ -303,6 +300,5 @@ struct job *store_begin_timeline(struct store *store, const struct timeline_star
     next->timeline = timeline;
     next->folder = xasprintf("%s" DISK_UNFINISHED_SUFFIX, timeline->folder);
     next->kept = start->kept ? gtid_set_copy(start->kept) : NULL;
-    next->batch = start->also_save;
     return begin(next);
 }

@@ -184,7 +184,7 @@ void column_add_label(struct row_column *column, const struct charset *charset, 
     buf_free(&text);
 }
 
-void column_free_labels(struct row_column *column)
+static void column_free_labels(struct row_column *column)
 {
     while (column->label_count)
         free(column->labels[--column->label_count]);

@@ -89,7 +89,6 @@ void row_table_free(struct row_table *table); /* NULL is fine */
 
 void column_add_label(struct row_column *column, const struct charset *charset,
                       struct reader label);
-void column_free_labels(struct row_column *column);
 /* False if it is malformed. */
 MUST_CHECK bool table_read_metadata(struct row_table *table, struct reader metadata);
 /* The bytes of a DECIMAL. */

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "index/sparse/sparse_tree.h"
-#include "store/log_reader.h"
 #include "store/scan.h"
 
 /* How far one file is indexed. It is covered from its header on, with no hole. */

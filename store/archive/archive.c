@@ -8,7 +8,6 @@
 
 #include <assert.h>
 #include <inttypes.h>
-#include <unistd.h>
 
 #define READ_THREADS 8
 /* One thread for each task of the lane, so that none waits for another. */

@@ -225,7 +225,7 @@ struct remote_call *remote_read(struct remote *remote, const char *key, uint64_t
                   NULL);
 }
 
-struct remote_call *remote_list(struct remote *remote, const char *folder)
+static struct remote_call *remote_list(struct remote *remote, const char *folder)
 {
     return submit((struct remote_call){remote, .start = start_list}, folder, NULL);
 }
@@ -235,7 +235,7 @@ struct remote_call *remote_create(struct remote *remote, const char *key, struct
     return submit((struct remote_call){remote, .start = start_create}, key, bytes);
 }
 
-struct remote_call *remote_delete(struct remote *remote, const char *key)
+static struct remote_call *remote_delete(struct remote *remote, const char *key)
 {
     return submit((struct remote_call){remote, .start = start_delete}, key, NULL);
 }

@@ -30,11 +30,9 @@ struct remote_call;
 
 MUST_CHECK struct remote_call *remote_read(struct remote *remote, const char *key, uint64_t offset,
                                            size_t size);
-MUST_CHECK struct remote_call *remote_list(struct remote *remote, const char *folder);
 /* Takes the content of `bytes`. */
 MUST_CHECK struct remote_call *remote_create(struct remote *remote, const char *key,
                                              struct buf *bytes);
-MUST_CHECK struct remote_call *remote_delete(struct remote *remote, const char *key);
 MUST_CHECK struct remote_call *remote_sweep(struct remote *remote);
 MUST_CHECK struct remote_call *remote_probe(struct remote *remote);
 

@@ -1,7 +1,6 @@
 /* Stages and commits changes to the manifest, and deletes the objects that it calls trash. */
 #include "store/archive/writer.h"
 
-#include "common/log.h"
 #include "common/mem.h"
 #include "store/timeline_record.h"
 

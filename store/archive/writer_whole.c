@@ -2,7 +2,6 @@
 #include "store/archive/writer.h"
 
 #include "common/log.h"
-#include "common/mem.h"
 
 #include <inttypes.h>
 

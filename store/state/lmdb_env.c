@@ -1,7 +1,6 @@
 /* Opens, commits to and reads an LMDB environment, with a checksum on every value. */
 #include "store/state/lmdb_env.h"
 
-#include "common/bytes.h"
 #include "common/disk.h"
 #include "common/mem.h"
 #include "common/reader.h"
@@ -12,6 +11,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

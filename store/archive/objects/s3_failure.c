@@ -4,7 +4,6 @@
 #include "common/clock.h"
 
 #include <curl/curl.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
