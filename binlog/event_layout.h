@@ -1,6 +1,8 @@
 /* Sizes and flags inside event bodies, which only the decoders in this folder may use. */
 #pragma once
 
+#include "common/reader.h"
+
 #define SERVER_VERSION_SIZE 50
 
 enum mariadb_gtid_flag {
@@ -35,3 +37,5 @@ enum query_status_code {
     STATUS_EXPLICIT_DEFAULTS = 16,
     STATUS_DDL_XID = 17,
 };
+/* Moves `status` to the value of that variable. False if it is not found. In query.c. */
+bool query_find_status(struct reader *status, enum query_status_code wanted);

@@ -62,36 +62,13 @@ static void put_xa_id(struct description *it, size_t length_width)
     buf_printf(&it->text, ",%" PRIu32, format);
 }
 
-/* MySQL notes the xid of an atomic DDL among a query's status variables, which have no lengths. */
+/* MySQL notes the xid of an atomic DDL among a query's status variables. */
 static bool find_ddl_xid(struct reader status, uint64_t *xid)
 {
-    enum { TOO_MANY = 254 }; /* in place of the number of databases; no names follow */
-    static const uint8_t sizes[] = {
-        [STATUS_FLAGS] = 4,          [STATUS_SQL_MODE] = 8,
-        [STATUS_AUTO_INCREMENT] = 4, [STATUS_CHARSET] = 6,
-        [STATUS_TIME_NAMES] = 2,     [STATUS_DATABASE_CHARSET] = 2,
-        [STATUS_UPDATED_TABLES] = 8, [STATUS_DATA_WRITTEN] = 4,
-        [STATUS_MICROSECONDS] = 3,   [STATUS_EXPLICIT_DEFAULTS] = 1,
-    };
-    while (status.left > 0) {
-        uint8_t code = read_u8(&status);
-        if (code == STATUS_DDL_XID) {
-            *xid = read_u64(&status);
-            return !status.failed;
-        }
-        if (code == STATUS_TIME_ZONE || code == STATUS_CATALOG || code == STATUS_INVOKER) {
-            for (int texts = code == STATUS_INVOKER ? 2 : 1; texts > 0; texts--)
-                read_bytes(&status, read_u8(&status));
-        } else if (code == STATUS_DATABASES) {
-            for (unsigned names = read_u8(&status) % TOO_MANY; names > 0; names--)
-                read_cstring(&status);
-        } else if (code < sizeof sizes && sizes[code]) {
-            read_bytes(&status, sizes[code]);
-        } else {
-            break;
-        }
-    }
-    return false;
+    if (!query_find_status(&status, STATUS_DDL_XID))
+        return false;
+    *xid = read_u64(&status);
+    return !status.failed;
 }
 
 static void describe_query(struct description *it)

@@ -9,21 +9,39 @@
 
 #define LOAD_HEADER_SIZE 13
 
-/* Status variables have no lengths. Servers write only these few before the character set. */
+/* Status variables have no lengths, so the search ends at the first one that is not known. */
+bool query_find_status(struct reader *status, enum query_status_code wanted)
+{
+    enum { TOO_MANY = 254 }; /* in place of the number of databases; no names follow */
+    static const uint8_t sizes[] = {
+        [STATUS_FLAGS] = 4,          [STATUS_SQL_MODE] = 8,
+        [STATUS_AUTO_INCREMENT] = 4, [STATUS_CHARSET] = 6,
+        [STATUS_TIME_NAMES] = 2,     [STATUS_DATABASE_CHARSET] = 2,
+        [STATUS_UPDATED_TABLES] = 8, [STATUS_DATA_WRITTEN] = 4,
+        [STATUS_MICROSECONDS] = 3,   [STATUS_EXPLICIT_DEFAULTS] = 1,
+    };
+    while (status->left > 0) {
+        uint8_t code = read_u8(status);
+        if (code == wanted)
+            return true;
+        if (code == STATUS_TIME_ZONE || code == STATUS_CATALOG || code == STATUS_INVOKER) {
+            for (int texts = code == STATUS_INVOKER ? 2 : 1; texts > 0; texts--)
+                read_bytes(status, read_u8(status));
+        } else if (code == STATUS_DATABASES) {
+            for (unsigned names = read_u8(status) % TOO_MANY; names > 0; names--)
+                read_cstring(status);
+        } else if (code < sizeof sizes && sizes[code]) {
+            read_bytes(status, sizes[code]);
+        } else {
+            break;
+        }
+    }
+    return false;
+}
+
 static uint16_t find_collation(struct reader status)
 {
-    while (status.left) {
-        uint8_t code = read_u8(&status);
-        if (code == STATUS_CHARSET)
-            return read_u16(&status);
-        if (code == STATUS_FLAGS || code == STATUS_AUTO_INCREMENT || code == STATUS_SQL_MODE)
-            read_bytes(&status, code == STATUS_SQL_MODE ? 8 : 4);
-        else if (code == STATUS_CATALOG)
-            read_bytes(&status, read_u8(&status));
-        else
-            break;
-    }
-    return 0;
+    return query_find_status(&status, STATUS_CHARSET) ? read_u16(&status) : 0;
 }
 
 bool query_parse(uint8_t type, struct reader body, struct logged_query *query)

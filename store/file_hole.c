@@ -183,10 +183,10 @@ struct hole_key {
     char text[40];
 };
 
-static struct hole_key key_of(const struct timeline *timeline, const char *area)
+static struct hole_key key_of(const struct timeline *timeline, const char *prefix)
 {
     struct hole_key key;
-    snprintf(key.text, sizeof key.text, "%s/%" PRIu32 "/", area, timeline->number);
+    snprintf(key.text, sizeof key.text, "%s%" PRIu32 "/", prefix, timeline->number);
     return key;
 }
 
@@ -200,7 +200,7 @@ static void put_hole(struct state_batch *batch, const struct timeline *timeline,
     buf_put_u8(&value, (uint8_t)hole->cause);
     gtid_set_encode(hole->missing, &value);
     gtid_set_encode(hole->after, &value);
-    char *key = xasprintf("%s%" PRIu32, key_of(timeline, "hole").text, hole->number);
+    char *key = xasprintf("%s%" PRIu32, key_of(timeline, HOLE_PREFIX).text, hole->number);
     state_put(batch, key, value.data, value.len);
     free(key);
     buf_free(&value);
@@ -220,7 +220,7 @@ void file_holes_mark_all_recorded(struct state *state, struct timeline *timeline
     struct state_batch *batch = state_batch_new();
     for (size_t i = 0; i < holes->count; i++)
         put_hole(batch, timeline, &holes->items[i]);
-    state_put(batch, key_of(timeline, "holes-recorded").text, &(uint8_t){RECORD_FORMAT}, 1);
+    state_put(batch, key_of(timeline, HOLES_RECORDED_PREFIX).text, &(uint8_t){RECORD_FORMAT}, 1);
     holes->are_all_recorded = true;
     state_commit(state, batch, NULL, NULL);
 }
@@ -277,9 +277,10 @@ bool file_holes_load(struct timeline *timeline, struct state *state, struct erro
     struct file_holes *holes = &timeline->file_holes;
     if (state) {
         struct buf mark = {0};
-        holes->are_all_recorded = state_get(state, key_of(timeline, "holes-recorded").text, &mark);
+        holes->are_all_recorded =
+            state_get(state, key_of(timeline, HOLES_RECORDED_PREFIX).text, &mark);
         buf_free(&mark);
-        state_scan(state, key_of(timeline, "hole").text, read_hole, &loading);
+        state_scan(state, key_of(timeline, HOLE_PREFIX).text, read_hole, &loading);
     }
     if (!holes->are_all_recorded && timeline->origin.flavour == FLAVOUR_MYSQL)
         add_unrecorded(timeline);

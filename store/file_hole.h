@@ -8,6 +8,10 @@
 
 #include "store/binlog_file.h"
 
+/* The keys of the records in the state, which the archive copies. */
+#define HOLE_PREFIX "hole/"
+#define HOLES_RECORDED_PREFIX "holes-recorded/"
+
 struct state;
 struct store;
 

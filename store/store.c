@@ -60,13 +60,11 @@ void store_derive_executed(struct store *store)
     gtid_set_free(store->inherited);
     store->inherited = NULL;
     for (uint32_t number = store->catalogue.count - 1; number >= 1; number--) {
-        struct gtid_set *reach = timeline_reach(store_timeline(store, number));
-        if (!store->inherited) {
-            store->inherited = reach;
-            continue;
-        }
-        history_add_missing(store->inherited, reach);
-        gtid_set_free(reach);
+        const struct timeline *timeline = store_timeline(store, number);
+        if (store->inherited)
+            history_add_reach(store->inherited, timeline);
+        else
+            store->inherited = timeline_reach(timeline);
     }
     gtid_set_free(store->executed);
     store->executed = timeline_reach(store_current(store));
@@ -152,6 +150,11 @@ struct log_position store_durable(const struct store *store)
     return position_at(store, store->syncer.durable.end);
 }
 
+uint64_t store_durable_size(const struct store *store, const struct binlog_file *file)
+{
+    return file == store->file ? store->syncer.durable.end : file->size;
+}
+
 const struct gtid_set *store_durable_state(const struct store *store)
 {
     return store->syncer.durable_state;
@@ -202,9 +205,7 @@ struct gtid_set *store_purged(const struct store *store)
         file_holes_add_missing(first->timeline, start);
         struct gtid_set *unseen = gtid_set_missing(reached, start);
         history_add_missing(purged, unseen);
-        struct gtid_set *reach = timeline_reach(first->timeline);
-        history_add_missing(reached, reach);
-        gtid_set_free(reach);
+        history_add_reach(reached, first->timeline);
         gtid_set_free(unseen);
         gtid_set_free(start);
     }

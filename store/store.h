@@ -43,6 +43,8 @@ struct binlog_file *store_file_after(const struct store *store, const struct bin
 /* All zero while nothing is stored. */
 struct log_position store_written(const struct store *store);
 struct log_position store_durable(const struct store *store);
+/* How many bytes of the file are durable. */
+uint64_t store_durable_size(const struct store *store, const struct binlog_file *file);
 /* The current timeline's GTID state at store_durable. Borrowed until the store next changes. */
 const struct gtid_set *store_durable_state(const struct store *store);
 /* The stored bytes from this position on. */

@@ -86,6 +86,8 @@ bool timeline_is_passed(const struct timeline *timeline, const struct gtid_set *
 bool history_is_passed(const struct gtid_set *position, const struct gtid_set *state);
 /* Adds to `history` only what it lacks, so that a MariaDB state keeps its order otherwise. */
 void history_add_missing(struct gtid_set *history, const struct gtid_set *other);
+/* The same for timeline_reach. */
+void history_add_reach(struct gtid_set *history, const struct timeline *timeline);
 /* What is left of `history` after a forced switch to a primary that had `kept`. To be freed. */
 MUST_CHECK struct gtid_set *history_narrowed(const struct gtid_set *history,
                                              const struct gtid_set *kept);

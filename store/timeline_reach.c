@@ -71,6 +71,13 @@ struct gtid_set *timeline_reach(const struct timeline *timeline)
     return reach;
 }
 
+void history_add_reach(struct gtid_set *history, const struct timeline *timeline)
+{
+    struct gtid_set *reach = timeline_reach(timeline);
+    history_add_missing(history, reach);
+    gtid_set_free(reach);
+}
+
 bool timeline_is_passed(const struct timeline *timeline, const struct gtid_set *position)
 {
     struct gtid_set *reach = timeline_reach(timeline);

@@ -109,11 +109,6 @@ static bool is_too_small(const struct table_index *index, const struct binlog_fi
     return is_finished(index, file) && file->size < WORTHWHILE_BYTES;
 }
 
-static uint64_t durable_end(const struct table_index *index, const struct binlog_file *file)
-{
-    return is_finished(index, file) ? file->size : store_durable(index->store).offset;
-}
-
 /* Reading */
 
 static void start_next(struct table_index *index);
@@ -169,7 +164,8 @@ static void start_range(struct table_index *index, struct unsummed_file *entry)
     index->builder = (struct summary_builder){.end = entry->end};
     buf_put(&index->builder.stretches, entry->stretches.data, entry->stretches.len);
     index->stream = event_stream_new((struct scratch_disk){.folder = file->timeline->folder});
-    event_stream_seek(&index->stream, index->handle, entry->end, durable_end(index, file));
+    event_stream_seek(&index->stream, index->handle, entry->end,
+                      store_durable_size(index->store, file));
     jobs_add(&index->jobs, lane_submit(index->lane, run_job, finish_job, index));
 }
 
@@ -178,8 +174,9 @@ static void start_next(struct table_index *index)
     struct unsummed_file *entry = TAILQ_LAST(&index->files, unsummed_files);
     if (index->current || !entry)
         return;
-    if (entry == index->live || (!is_finished(index, entry->file) &&
-                                 durable_end(index, entry->file) < entry->end + WORTHWHILE_BYTES))
+    if (entry == index->live ||
+        (!is_finished(index, entry->file) &&
+         store_durable_size(index->store, entry->file) < entry->end + WORTHWHILE_BYTES))
         entry = TAILQ_PREV(entry, unsummed_files, link);
     if (entry)
         start_range(index, entry);

@@ -95,11 +95,8 @@ void archive_note_end(struct archive *archive, struct log_position end,
     gtid_set_free(archive->gtids);
     archive->gtids = gtid_set_copy(state);
     history_add_missing(archive->gtids, store_timeline(store, end.timeline)->base);
-    for (uint32_t number = end.timeline - 1; number >= 1; number--) {
-        struct gtid_set *reach = timeline_reach(store_timeline(store, number));
-        history_add_missing(archive->gtids, reach);
-        gtid_set_free(reach);
-    }
+    for (uint32_t number = end.timeline - 1; number >= 1; number--)
+        history_add_reach(archive->gtids, store_timeline(store, number));
 }
 
 bool archive_check_timelines(const struct archive *archive, const struct archive_contents *contents,

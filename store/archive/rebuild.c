@@ -28,7 +28,8 @@
 #define ATTEMPTS 5
 
 const char *const archived_prefixes[] = {
-    TIMELINE_PREFIX, CHECKPOINT_PREFIX, "hole/", "holes-recorded/", "pin/", CHOICE_PREFIX, NULL};
+    TIMELINE_PREFIX, CHECKPOINT_PREFIX, HOLE_PREFIX, HOLES_RECORDED_PREFIX,
+    "pin/",          CHOICE_PREFIX,     NULL};
 
 /* The mark */
 
@@ -122,7 +123,7 @@ static bool is_within(const struct manifest_record *record, const char *prefix,
     struct log_position position = manifest_position(record);
     if (strcmp(prefix, CHECKPOINT_PREFIX) == 0)
         return position.timeline < end.timeline;
-    if (strcmp(prefix, "hole/") == 0)
+    if (strcmp(prefix, HOLE_PREFIX) == 0)
         return log_position_compare(position, (struct log_position){end.timeline, end.file, 0}) < 0;
     return strcmp(prefix, "pin/") == 0 || position.timeline <= end.timeline;
 }

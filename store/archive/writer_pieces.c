@@ -81,19 +81,19 @@ struct spool *pieces_take_spool(struct archive_writer *writer, const struct binl
 
 /* The next piece */
 
-static uint64_t durable_size(const struct store *store, const struct binlog_file *file)
+/* Where the archive ends once all that is staged is committed. */
+static struct log_position staged_end(const struct archive_writer *writer)
 {
-    return file == store_newest_file(store) ? store_durable(store).offset : file->size;
+    struct log_position end = writer->archive->end, whole = writer->manifest.extent.last_whole;
+    return log_position_compare(whole, end) > 0 ? whole : end;
 }
 
 struct binlog_file *pieces_next(const struct archive_writer *writer, uint64_t *offset)
 {
-    struct log_position end = writer->archive->end;
-    if (log_position_compare(writer->manifest.extent.last_whole, end) > 0)
-        end = writer->manifest.extent.last_whole;
+    struct log_position end = staged_end(writer);
     struct binlog_file *file = store_file_from(writer->store, end);
     *offset = file && compare_files(binlog_file_position(file, 0), end) == 0 ? end.offset : 0;
-    if (!file || *offset < durable_size(writer->store, file))
+    if (!file || *offset < store_durable_size(writer->store, file))
         return file;
     *offset = 0;
     return store_file_after(writer->store, file);
@@ -180,7 +180,7 @@ static struct spool *spool_for(const struct archive_writer *writer, const struct
 static void start_piece(struct archive_writer *writer, struct binlog_file *file, uint64_t offset)
 {
     struct archive *archive = writer->archive;
-    uint64_t end = durable_size(writer->store, file);
+    uint64_t end = store_durable_size(writer->store, file);
     uint64_t start = start_after_merging(writer, file, offset, end);
     bool is_newest = file == store_newest_file(writer->store);
     writer->piece.handle = binlog_open(file);
@@ -200,12 +200,9 @@ static bool is_announced(struct archive_writer *writer, const struct binlog_file
     struct log_position position = binlog_file_position(file, 0);
     struct file_key key = open_record_key(position);
     if (!manifest_find(&writer->manifest.records, key.text)) {
-        struct log_position before = writer->archive->end;
-        if (log_position_compare(writer->manifest.extent.last_whole, before) > 0)
-            before = writer->manifest.extent.last_whole;
         struct buf value = {0};
         buf_put(&value, file->name, strlen(file->name) + 1);
-        buf_put_u64(&value, offset ? 0 : before.offset);
+        buf_put_u64(&value, offset ? 0 : staged_end(writer).offset);
         stage_put(writer, key.text, &value);
         stage_trash(writer, segment_pieces_folder(segment_file_of(file)), false);
         buf_free(&value);

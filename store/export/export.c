@@ -44,11 +44,8 @@ struct start_rules {
 static struct gtid_set *find_known(const struct exporter *exporter)
 {
     struct gtid_set *known = gtid_set_new(gtid_set_flavour(exporter->from));
-    for (uint32_t i = 0; i < exporter->catalogue.count; i++) {
-        struct gtid_set *reach = timeline_reach(exporter->catalogue.timelines[i]);
-        history_add_missing(known, reach);
-        gtid_set_free(reach);
-    }
+    for (uint32_t i = 0; i < exporter->catalogue.count; i++)
+        history_add_reach(known, exporter->catalogue.timelines[i]);
     return known;
 }
 
