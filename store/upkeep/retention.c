@@ -1,5 +1,5 @@
-/* Decides which files to purge, by the limits or on request, a few in each turn of the loop. */
-#include "store/upkeep/retention.h"
+/* Purges the files that the limits want gone and nothing keeps, a few in each turn of the loop. */
+#include "store/upkeep/retention_private.h"
 
 #include "common/clock.h"
 #include "common/log.h"
@@ -7,66 +7,13 @@
 #include "store/archive/archive.h"
 
 #include <event2/event.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <sys/statvfs.h>
 
 #define CHECK_EVERY_MS 1000
-#define FILES_PER_TURN 64
 /* Some file systems report freed blocks late. Measuring too soon would purge more than needed. */
 #define SETTLE_MS 5000
 #define PROVE_AGAIN_MS 5000
-/* A request outwaits the background check and the indexer, which have a file open only briefly. */
-#define READER_WAIT_MS 50
-#define READER_WAITS_MAX 20
-
-struct purge_request {
-    struct retention *retention;
-    struct job *job;
-    struct log_position first_kept;
-    int64_t closed_before;
-    uint64_t purged_before; /* the count of purged files when it was made */
-    unsigned reader_waits;
-    struct error obstacle; /* its message is empty unless something has kept a file */
-    struct event *next_turn;
-    struct jobs deletion;
-    LIST_ENTRY(purge_request) link;
-};
-
-struct retention {
-    struct event_base *loop;
-    struct store *store;
-    struct lane *lane;
-    struct retention_owner owner;
-    struct pins *pins;
-    struct event *timer, *next_turn;
-    struct jobs measuring, deletion;
-    LIST_HEAD(, purge_request) requests;
-
-    /* The measurement of free space; a worker owns these two while it runs. */
-    char *folder;
-    uint64_t free_bytes;
-    uint64_t shortfall; /* what min_free still wants purged */
-    uint64_t measure_after_ms;
-
-    /* With an archive, one file at a time is read back and then freed. */
-    struct jobs freeing;
-    struct log_position read_back; /* the file that was read back last */
-    bool is_proven;
-    struct error obstacle; /* why it could not be freed */
-    uint64_t prove_again_at_ms;
-
-    bool is_held_for_import;
-    struct keeper_text logged_keeper;
-    uint64_t purged_files, purged_bytes;
-};
-
-/* A file that is to go, or to leave the local disk. */
-struct demand {
-    struct binlog_file *file; /* NULL while nothing is stored */
-    const char *reason;       /* NULL if nothing wants that */
-    bool is_by_limit, keeps_history;
-};
 
 static struct retention_policy policy_of(const struct retention *retention)
 {
@@ -78,7 +25,7 @@ static uint64_t age_ms_of(const struct binlog_file *file)
     return file->closed_at ? (uint64_t)MAX(wall_ms() - file->closed_at * 1000, 0) : 0;
 }
 
-static struct demand demand_for_space(const struct retention *retention, const char *reason)
+struct demand retention_demand_for_space(const struct retention *retention, const char *reason)
 {
     bool has_archive = retention->owner.archive != NULL;
     struct store *store = retention->store;
@@ -106,14 +53,15 @@ static void find_keeper_of_history(const struct retention *retention,
         keeper->text[0] = '\0';
 }
 
-static bool was_read_back(const struct retention *retention, const struct binlog_file *file)
+bool retention_was_read_back(const struct retention *retention, const struct binlog_file *file)
 {
     return log_position_compare(retention->read_back, binlog_file_position(file, 0)) == 0;
 }
 
-static bool waits_for_reader(const struct retention *retention, const struct binlog_file *file)
+bool retention_waits_for_reader(const struct retention *retention, const struct binlog_file *file)
 {
-    return retention->is_proven && was_read_back(retention, file) && binlog_file_is_open(file);
+    return retention->is_proven && retention_was_read_back(retention, file) &&
+           binlog_file_is_open(file);
 }
 
 static void find_keeper_of_local_copy(const struct retention *retention,
@@ -124,12 +72,12 @@ static void find_keeper_of_local_copy(const struct retention *retention,
     else if (steady_ms() < retention->prove_again_at_ms)
         snprintf(keeper->text, sizeof keeper->text, "a failure: %.300s",
                  retention->obstacle.message);
-    else if (waits_for_reader(retention, file))
+    else if (retention_waits_for_reader(retention, file))
         snprintf(keeper->text, sizeof keeper->text, "a replica or a statement that is reading it");
 }
 
-static bool find_keeper(const struct retention *retention, struct demand demand,
-                        struct keeper_text *keeper)
+bool retention_find_keeper(const struct retention *retention, struct demand demand,
+                           struct keeper_text *keeper)
 {
     keeper->text[0] = '\0';
     if (demand.file == store_newest_file(retention->store))
@@ -154,7 +102,7 @@ static void count_purged(struct retention *retention, const struct binlog_file *
     retention->shortfall -= MIN(retention->shortfall, file->size);
 }
 
-static void purge_oldest(struct retention *retention, struct demand demand)
+void retention_purge_oldest(struct retention *retention, struct demand demand)
 {
     log_info("purging %s (%s)", demand.file->label, demand.reason);
     count_purged(retention, demand.file);
@@ -171,9 +119,7 @@ static void go_on_freeing(struct retention *retention, const struct error *failu
         retention->obstacle = *failure;
         retention->prove_again_at_ms = steady_ms() + PROVE_AGAIN_MS;
     }
-    struct purge_request *request;
-    LIST_FOREACH (request, &retention->requests, link)
-        timer_start(request->next_turn, 0);
+    purge_requests_wake(retention);
     apply_policy(retention);
 }
 
@@ -193,13 +139,12 @@ static void on_freed(void *arg, const struct error *failure)
     go_on_freeing(retention, failure);
 }
 
-/* Takes the next step, unless one is under way. */
-static void free_local_copy(struct retention *retention, struct demand demand)
+void retention_free_local_copy(struct retention *retention, struct demand demand)
 {
     struct archive *archive = retention->owner.archive;
     if (jobs_are_pending(&retention->freeing))
         return;
-    bool is_proven = retention->is_proven && was_read_back(retention, demand.file);
+    bool is_proven = retention->is_proven && retention_was_read_back(retention, demand.file);
     retention->is_proven = false;
     retention->read_back = binlog_file_position(demand.file, 0);
     if (!is_proven) {
@@ -219,7 +164,7 @@ static void free_local_copy(struct retention *retention, struct demand demand)
 static struct demand demand_of_limits(const struct retention *retention)
 {
     struct retention_policy policy = policy_of(retention);
-    struct demand demand = demand_for_space(retention, NULL);
+    struct demand demand = retention_demand_for_space(retention, NULL);
     if (!demand.file)
         return demand;
     if (policy.max_age_ms && age_ms_of(demand.file) > policy.max_age_ms)
@@ -269,7 +214,7 @@ static void warn_if_held(struct retention *retention)
     struct keeper_text keeper = {""};
     if (jobs_are_pending(&retention->freeing))
         return;
-    if (demand.reason && find_keeper(retention, demand, &keeper) &&
+    if (demand.reason && retention_find_keeper(retention, demand, &keeper) &&
         strcmp(keeper.text, retention->logged_keeper.text) != 0)
         log_warning("%s wants %s purged, but it is held by %s", demand.reason, demand.file->label,
                     keeper.text);
@@ -283,9 +228,9 @@ static void apply_policy(struct retention *retention)
     bool was_short = retention->shortfall > 0;
     size_t count = 0;
     for (; count < FILES_PER_TURN && (demand = demand_for_deletion(retention)).reason &&
-           !find_keeper(retention, demand, &keeper);
+           !retention_find_keeper(retention, demand, &keeper);
          count++)
-        purge_oldest(retention, demand);
+        retention_purge_oldest(retention, demand);
     if (count && was_short)
         pause_measuring(retention);
     if (count == FILES_PER_TURN) {
@@ -293,8 +238,8 @@ static void apply_policy(struct retention *retention)
         return;
     }
     demand = demand_of_limits(retention);
-    if (demand.keeps_history && demand.reason && !find_keeper(retention, demand, &keeper))
-        free_local_copy(retention, demand);
+    if (demand.keeps_history && demand.reason && !retention_find_keeper(retention, demand, &keeper))
+        retention_free_local_copy(retention, demand);
     warn_if_held(retention);
     if (!evtimer_pending(retention->timer, NULL))
         timer_start(retention->timer, CHECK_EVERY_MS);
@@ -341,101 +286,6 @@ static void on_tick(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
              lane_submit(retention->lane, measure_free_space, after_measuring, retention));
 }
 
-/* On request */
-
-static void end_request(void *arg, const struct error *failure)
-{
-    struct purge_request *request = arg;
-    LIST_REMOVE(request, link);
-    jobs_cancel(&request->deletion);
-    event_free(request->next_turn);
-    if (!failure && request->obstacle.message[0])
-        failure = &request->obstacle;
-    job_finish(request->job, failure);
-    free(request);
-}
-
-static bool may_purge(struct purge_request *request, struct demand demand)
-{
-    const struct retention *retention = request->retention;
-    const struct binlog_file *file = demand.file;
-    if (file == store_newest_file(retention->store) || file->closed_at >= request->closed_before ||
-        log_position_compare(binlog_file_position(file, 0), request->first_kept) >= 0)
-        return false;
-    struct keeper_text keeper;
-    if (!find_keeper(retention, demand, &keeper))
-        return true;
-    uint64_t count = retention->purged_files - request->purged_before;
-    return fail(&request->obstacle,
-                "the purge stopped after %" PRIu64 " file%s: %s is held by %s; purge again once it "
-                "is free",
-                count, count == 1 ? "" : "s", file->name, keeper.text);
-}
-
-static void advance_request(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
-{
-    struct purge_request *request = arg;
-    struct retention *retention = request->retention;
-    struct demand demand = demand_for_space(retention, NULL);
-    if (jobs_are_pending(&request->deletion))
-        return;
-    if (waits_for_reader(retention, demand.file) && request->reader_waits++ < READER_WAITS_MAX) {
-        timer_start(request->next_turn, READER_WAIT_MS);
-        return;
-    }
-    for (size_t count = 0; may_purge(request, demand = demand_for_space(retention, "on request"));
-         count++) {
-        if (demand.keeps_history) {
-            request->reader_waits = 0;
-            free_local_copy(retention, demand);
-            return;
-        }
-        if (count == FILES_PER_TURN) {
-            timer_start(request->next_turn, 0);
-            return;
-        }
-        purge_oldest(retention, demand);
-    }
-    /* The last file that was freed may still be on the disk. */
-    if (jobs_are_pending(&retention->freeing) && !was_read_back(retention, demand.file))
-        return;
-    jobs_add(&request->deletion,
-             store_await_purge(request->retention->store, end_request, request));
-    if (!jobs_are_pending(&request->deletion))
-        end_request(request, NULL);
-}
-
-static struct job *start_request(struct retention *retention, struct log_position first_kept,
-                                 int64_t closed_before, done_fn *done, void *arg)
-{
-    pins_expire(retention->pins);
-    retention->prove_again_at_ms = 0;
-    struct purge_request *request = xmalloc(sizeof *request);
-    *request = (struct purge_request){
-        .retention = retention,
-        .job = job_new(done, arg),
-        .first_kept = first_kept,
-        .closed_before = closed_before,
-        .purged_before = retention->purged_files,
-        .next_turn = must_exist(evtimer_new(retention->loop, advance_request, request)),
-    };
-    LIST_INSERT_HEAD(&retention->requests, request, link);
-    timer_start(request->next_turn, 0);
-    return request->job;
-}
-
-struct job *retention_purge_to(struct retention *retention, const struct binlog_file *first_kept,
-                               done_fn *done, void *arg)
-{
-    return start_request(retention, binlog_file_position(first_kept, 0), INT64_MAX, done, arg);
-}
-
-struct job *retention_purge_before(struct retention *retention, int64_t time, done_fn *done,
-                                   void *arg)
-{
-    return start_request(retention, store_written(retention->store), time, done, arg);
-}
-
 struct retention *retention_new(struct event_base *loop, struct store *store, struct state *state,
                                 struct lane *lane, struct retention_owner owner, struct error *err)
 {
@@ -462,11 +312,7 @@ void retention_free(struct retention *retention)
 {
     if (!retention)
         return;
-    for (struct purge_request *request = LIST_FIRST(&retention->requests), *next; request;
-         request = next) {
-        next = LIST_NEXT(request, link);
-        end_request(request, &(struct error){.message = "the relay is stopping"});
-    }
+    purge_requests_stop(retention);
     jobs_cancel(&retention->deletion);
     jobs_cancel(&retention->freeing);
     event_free(retention->timer);
@@ -503,11 +349,11 @@ void retention_hold_for_import(struct retention *retention, bool is_held)
 struct retention_status retention_status(const struct retention *retention)
 {
     struct demand demand = pressing_demand(retention);
-    struct retention_status status = {.oldest = demand_for_space(retention, NULL).file,
+    struct retention_status status = {.oldest = retention_demand_for_space(retention, NULL).file,
                                       .due_to = demand.reason ? demand.reason : "",
                                       .purged_files = retention->purged_files,
                                       .purged_bytes = retention->purged_bytes};
     if (demand.file)
-        find_keeper(retention, demand, &status.held_by);
+        retention_find_keeper(retention, demand, &status.held_by);
     return status;
 }
