@@ -31,7 +31,7 @@ struct catalogue {
     bool has_unrecorded;         /* some timeline was known only by its folder */
     struct buf corrections;      /* of `struct file_correction` */
     struct buf leftover_paths;   /* of purged files that are still on disk; each ends in a NUL */
-    size_t unexplained_absences; /* oldest files that the first release may have purged */
+    size_t unexplained_absences; /* oldest files that release 0.1.0 may have purged */
     struct error lost_end;       /* its message is empty unless a timeline's last files are gone */
 };
 

@@ -6,8 +6,8 @@
  *   only the record    Under the purge mark the file was purged. Otherwise it is missing, and stays
  *                      in the catalogue with that defect, so that no reader passes over it.
  *
- * A record that names the archive as the file's place needs no file. One that is there is left
- * over.
+ * A record that names the archive as the file's place needs no file. If the file is there all the
+ * same, a start deletes it.
  */
 #include "store/catalogue.h"
 
@@ -190,7 +190,7 @@ static void note_lost_end(const struct file_loader *loader)
         error_set(&loader->catalogue->lost_end, 0, "the files after %s are missing", last->label);
 }
 
-/* The first release had no purge mark, and a kill could leave it with records of purged files. */
+/* Release 0.1.0 had no purge mark, and a kill could leave it with records of purged files. */
 static bool pass_absent_without_header(const struct file_loader *loader, uint32_t number,
                                        bool has_later_file)
 {

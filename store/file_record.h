@@ -10,7 +10,7 @@
 struct file_record {
     uint32_t number;
     uint64_t size;
-    /* The rest is set only if `name` is: the first release recorded nothing but the size. */
+    /* The rest is set only if `name` is: release 0.1.0 recorded nothing but the size. */
     char *name;
     bool is_size_guessed; /* it was taken from a file that had no record */
     int64_t closed_at;

@@ -1,5 +1,4 @@
-/* The storage of binlogs as plain files in their timeline's folder. Only the store includes this.
- */
+/* The storage of binlogs as plain files in their timeline's folder. It is private to store/. */
 #pragma once
 
 #include "store/storage.h"

@@ -155,8 +155,7 @@ void store_set_base(struct store *store, struct timeline *timeline, const struct
  * has spared are in the catalogue again after the next start.
  */
 void store_purge_oldest(struct store *store);
-/* Calls `done` once all that is purged so far is off the disk. If it is already: NULL, and no call.
- */
+/* Calls `done` once all purged files are off the disk. NULL, and no call, if they are already. */
 struct job *store_await_purge(struct store *store, done_fn *done, void *arg);
 
 /* A verified file that is in the oldest file's folder already, and that leads up to that file. */

@@ -7,8 +7,7 @@
 #include "binlog/event.h"
 #include "common/scratch.h"
 
-/* Replaces MariaDB's compressed rows, or the text of a compressed QUERY event, by the plain ones.
- */
+/* Replaces MariaDB's compressed rows, or a compressed QUERY event's text, by the plain bytes. */
 MUST_CHECK bool mariadb_expand(struct reader *bytes, struct scratch *room, struct error *err);
 /* The same for the value of a COMPRESSED column. */
 MUST_CHECK bool mariadb_expand_value(struct reader *value, struct scratch *room, struct error *err);

@@ -215,6 +215,5 @@ void gap_delete(struct gap_tracker *tracker, struct gap *gap);
 
 /* For gap_record.c: adds a copy of a saved gap. Gaps come in the order of their queue. */
 void gap_restore(struct gap_tracker *tracker, const struct gap *saved);
-/* Call it after the last gap_restore. False if they overlap, or lie above their sequence's highest
- * number. */
+/* After the last gap_restore. False if gaps overlap, or lie above their sequence's `highest`. */
 MUST_CHECK bool gap_finish_restore(struct gap_tracker *tracker);

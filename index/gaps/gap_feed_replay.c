@@ -1,5 +1,4 @@
-/* After a start, feeds the gap tracker the part of the log that it had not seen when it was saved.
- */
+/* After a start, feeds the gap tracker the log that was written since the tracker was saved. */
 #include "index/gaps/gap_feed_private.h"
 
 #include "common/log.h"

@@ -34,8 +34,8 @@ struct table_index {
     TAILQ_HEAD(unsummed_files, unsummed_file) files; /* in log order */
     struct jobs jobs;
 
-    struct unsummed_file
-        *live; /* NULL, or the newest file while its events are taken as they come */
+    /* NULL, or the newest file while its events are taken as they come. */
+    struct unsummed_file *live;
     struct summary_builder live_builder;
 
     /* The range that is being read. A worker owns these during a job. */

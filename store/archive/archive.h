@@ -32,9 +32,12 @@ struct archive_host {
 void archive_start(struct archive *archive, struct archive_host host);
 /* Takes new credentials and a new interval. */
 void archive_reload(struct archive *archive, const struct archive_config *config);
-/* Blocks for that long at most, to archive the end of the log. Then all reads fail at once. */
+/*
+ * Blocks for that long at most, to archive the end of the log. Then all reads fail at once. NULL is
+ * fine.
+ */
 void archive_stop(struct archive *archive, uint64_t patience_ms);
-/* After the last handle to an archived file has been closed. NULL is fine for both. */
+/* After the last handle to an archived file has been closed. NULL is fine. */
 void archive_free(struct archive *archive);
 
 /* Calls `done` once all that is written now is archived, with each finished file whole. */

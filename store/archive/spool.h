@@ -9,11 +9,11 @@
 
 struct spool;
 
-/* It takes an unnamed file in `folder` with its first frame. Nothing here blocks but that. */
+/* It does not block: the spool's unnamed file in `folder` is created with the first frame. */
 MUST_CHECK struct spool *spool_new(const char *folder);
-/* Any thread may share and release it. The last release blocks while its blocks are freed. */
+/* Any thread may call these two, also with NULL. The last release blocks to close the file. */
 struct spool *spool_share(struct spool *spool);
-void spool_release(struct spool *spool); /* NULL is fine for both */
+void spool_release(struct spool *spool);
 
 /* For the packer of a piece, and for that of the whole file. They may run at once. */
 struct frame_cache spool_filler(struct spool *spool);

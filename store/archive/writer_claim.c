@@ -154,7 +154,9 @@ static void judge(struct archive_writer *writer)
     writer->state = state;
     struct archive_flush *flush;
     STAILQ_FOREACH(flush, &writer->flushes, link)
-    flush->changes = UINT64_MAX;
+    {
+        flush->changes = UINT64_MAX;
+    }
 }
 
 /* The uploads of another relay that is still writing must be left alone. */

@@ -58,8 +58,10 @@ enum log_status event_stream_next(struct event_stream *stream, struct error *err
 {
     enum log_status status = LOG_OK;
     if (stream->payload.left) {
-        if (!payload_next(&stream->payload, &stream->event, err) && !event_stream_fail(stream, err))
+        if (!payload_next(&stream->payload, &stream->event, err)) {
+            event_stream_fail(stream, err);
             return LOG_DAMAGED;
+        }
     } else {
         stream->is_skipping &= stream->tracker.is_open;
         stream->offset = stream->reader.offset;

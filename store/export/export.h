@@ -16,10 +16,9 @@ struct export_request {
     const char *data_dir, *folder;
     const struct storage *archive; /* NULL, or how to read the files that are only there */
     const char *from;              /* the GTID position of the backup: what is left out */
-    const char *to; /* NULL, or it ends with the transaction that completes this position */
-    const char
-        *skip; /* NULL, or a list of transactions to leave out, which must all be in the range */
-    int64_t until; /* it ends before the first transaction of this time or later */
+    const char *to;   /* NULL, or it ends with the transaction that completes this position */
+    const char *skip; /* NULL, or transactions to leave out, which must all be in the range */
+    int64_t until;    /* it ends before the first transaction of this time or later */
     void (*progress)(void *arg, uint64_t done, uint64_t total);
     void *arg;
 };

@@ -150,8 +150,11 @@ struct job *importer_take(struct importer *importer, const char *name, done_fn *
 {
     const struct import_host *host = &importer->host;
     struct successor next;
-    if (!(!importer->job || fail(err, "another import is under way")) ||
-        !describe_successor(host->store, &next, err) || !fit_check_name(name, &next, err) ||
+    if (importer->job) {
+        error_set(err, 0, "another import is under way");
+        return NULL;
+    }
+    if (!describe_successor(host->store, &next, err) || !fit_check_name(name, &next, err) ||
         !retention_would_keep(host->retention, next.header.time, err))
         return NULL;
     next.header.opening = gtid_set_copy(next.header.opening);

@@ -2,8 +2,8 @@
  * The form in which the archive stores bytes: seekable zstd, inside age if there are recipients.
  * `age -d | zstd -d` gives the plain bytes back.
  *
- * Each packed object carries a label, which says what it is: for example the archive's id and the
- * object's key. A reader states the label that it expects, so it notices a swapped object as well
+ * Each packed object carries a label, which says what it is: for example its timeline's nonce and
+ * its key. A reader states the label that it expects, so it notices a swapped object as well
  * as a changed or cut one. Nothing here does I/O or uses shared state, so it runs on any thread.
  */
 #pragma once
@@ -12,8 +12,7 @@
 #include "common/reader.h"
 #include "store/archive/codec/age.h"
 
-/* The plain bytes in each zstd frame but the first and the last, and so the unit of random access.
- */
+/* The plain bytes in each zstd frame but the first and the last: the unit of random access. */
 #define PACKED_FRAME_SIZE (256 * KIB)
 #define PACKED_LABEL_MAX 1024
 #define PACKED_ATTACHMENT_MAX (64 * MIB)

@@ -21,11 +21,11 @@
 /* How long a store may be silent. It syncs an object before it answers, and joins its parts. */
 #define READ_SILENCE_S 5
 #define WRITE_SILENCE_S 20
-/* A transfer may take this long, and its bytes at the least rate. AWS's completions take minutes.
- */
+/* A transfer may take this long, plus the time that its bytes take at the least rate. */
 #define TRANSFER_BASE_S 30
-#define COMPLETION_S 600
 #define BYTES_PER_SECOND_MIN (32 * KIB)
+/* AWS may take minutes to complete an upload. */
+#define COMPLETION_S 600
 
 static void on_reply(void *arg, struct http_reply *reply);
 
