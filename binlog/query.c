@@ -84,7 +84,10 @@ static bool skip_comment(struct reader *rest)
         skip_past(rest, "!");
         while (rest->left && isdigit(*rest->at))
             read_u8(rest);
-    } else if (begins_with(*rest, "/*") || begins_with(*rest, "*/")) {
+    } else if (begins_with(*rest, "*/")) {
+        read_bytes(rest, 2);
+    } else if (begins_with(*rest, "/*")) {
+        read_bytes(rest, 2); /* the star that opens a comment cannot close it too */
         skip_past(rest, "*/");
     } else if (*rest->at == '#' ||
                (begins_with(*rest, "--") && rest->left > 2 && rest->at[2] <= ' ')) {

@@ -29,6 +29,7 @@ static void statements_name_their_tables(void **state UNUSED)
         {"XA COMMIT X'78',X'',1", QUERY_XA_COMMIT, ""},
         {"/* app */ insert low_priority ignore into t values (1)", QUERY_DML, " d.t"},
         {"-- why\nDELETE FROM `a``b` . `c d` WHERE x = 'FROM y'", QUERY_DML, " a`b.c d"},
+        {"/*/ DROP TABLE u */ ALTER TABLE t ADD c INT", QUERY_DDL, " d.t!"},
         {"UPDATE t SET a = 1", QUERY_DML, " d.t"},
         {"REPLACE e.t SELECT * FROM u", QUERY_DML, " e.t"},
         {"TRUNCATE t", QUERY_DDL, " d.t"},
