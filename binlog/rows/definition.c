@@ -166,8 +166,8 @@ static bool define_hidden(struct row_column *column, const char *name, bool is_p
         column->name = xstrdup(name);
     column->is_generated = true;
     column->sign = SIGN_UNSIGNED;
-    return is_period ? column->type == LOGGED_TIMESTAMP
-                     : column->type == LOGGED_LONGLONG || column->type == LOGGED_LONG;
+    bool is_integer = column->type == LOGGED_LONGLONG || column->type == LOGGED_LONG;
+    return column->width && (is_period ? column->type == LOGGED_TIMESTAMP : is_integer);
 }
 
 static bool has_hidden_period(const struct catalogued_table *definition)

@@ -117,10 +117,12 @@ static void lay_out_columns(struct row_table *table, const uint8_t *types, struc
         table->has_json |= types[i] == LOGGED_JSON;
         table->has_compressed |=
             types[i] == LOGGED_COMPRESSED_BLOB || types[i] == LOGGED_COMPRESSED_VARCHAR;
-        if (!lay_out(&table->columns[i], &details) || details.failed)
-            table->obstacle = xasprintf("column %zu has the type %u in a form that this release of "
-                                        "binrelay does not know",
-                                        i + 1, types[i]);
+        if (lay_out(&table->columns[i], &details) && !details.failed)
+            continue;
+        table->columns[i].width = 0;
+        table->obstacle = xasprintf("column %zu has the type %u in a form that this release of "
+                                    "binrelay does not know",
+                                    i + 1, types[i]);
     }
 }
 

@@ -48,7 +48,7 @@ enum binary_form { FORM_BYTES, FORM_INET, FORM_UUID };
 struct row_column {
     uint8_t type;     /* an enum logged_type */
     bool has_length;  /* a value has its length in front */
-    uint8_t width;    /* of that length, or else of the value */
+    uint8_t width;    /* of that length, or else of the value; 0 if the form is not known */
     uint8_t digits;   /* of a DECIMAL; a BIT's bits */
     uint8_t scale;    /* of a DECIMAL, or of the seconds */
     uint32_t longest; /* of a CHAR or a VARCHAR, in bytes */
