@@ -205,8 +205,10 @@ static void run_trash(void *arg)
     task->ok = true;
     for (size_t i = 0; task->ok && i < writer->trash.keys.count; i++) {
         char *key = writer->trash.keys.items[i] + strlen(TRASH_PREFIX);
-        bool is_pieces = strncmp(key, PIECES_FOLDER, strlen(PIECES_FOLDER)) == 0;
-        if (is_pieces)
+        /* No part of a key begins with a dot, and ".." would lead out of a file:// archive. */
+        if (strstr(key, "/."))
+            continue;
+        if (strncmp(key, PIECES_FOLDER, strlen(PIECES_FOLDER)) == 0)
             task->ok = delete_folder(remote, key, &task->err);
         else if (strncmp(key, WHOLE_FOLDER, strlen(WHOLE_FOLDER)) == 0)
             singles[objects.count++] = (struct object_entry){.key = key};
