@@ -22,11 +22,6 @@ struct log_reader log_reader_over(const struct binlog_handle *handle, uint64_t o
                                .read_size = FIRST_READ};
 }
 
-static enum log_status status_of(enum read_status status)
-{
-    return status == READ_OK ? LOG_OK : status == READ_DAMAGED ? LOG_DAMAGED : LOG_UNAVAILABLE;
-}
-
 void log_reader_free(struct log_reader *reader)
 {
     buf_free(&reader->window);
@@ -50,7 +45,7 @@ static enum log_status view(struct log_reader *reader, uint64_t offset, size_t s
         enum read_status status = binlog_read_some(
             reader->handle, offset, buf_reserve(window, wanted), wanted, &window->len, err);
         if (status != READ_OK)
-            return status_of(status);
+            return status == READ_DAMAGED ? LOG_DAMAGED : LOG_UNAVAILABLE;
         /* A file that ends before a stated limit has lost bytes, even on a boundary. */
         if (window->len < size)
             return window->len || reader->limit != UINT64_MAX ? LOG_TORN : LOG_END;
@@ -175,7 +170,7 @@ static enum log_status try_header(const struct binlog_handle *handle, uint8_t *b
     size_t got;
     enum read_status status = binlog_read_some(handle, 0, bytes, size, &got, err);
     if (status != READ_OK)
-        return status_of(status);
+        return status == READ_DAMAGED ? LOG_DAMAGED : LOG_UNAVAILABLE;
     enum parse_status parsed = binlog_header_parse(bytes, got, header, err);
     if (parsed == PARSE_OK)
         return LOG_OK;
