@@ -9,8 +9,6 @@
 /* Reads start small, since most readers want one span, and double for those that go on. */
 #define FIRST_READ (8 * KIB)
 #define LARGEST_READ (256 * KIB)
-#define SLICE_BYTES (2 * MIB)
-#define SLICE_TXNS 4096
 
 struct log_reader log_reader_over(const struct binlog_handle *handle, uint64_t offset,
                                   uint64_t limit)
@@ -22,11 +20,6 @@ struct log_reader log_reader_over(const struct binlog_handle *handle, uint64_t o
                                .offset = offset,
                                .limit = limit,
                                .read_size = FIRST_READ};
-}
-
-static enum log_status status_of(enum read_status status)
-{
-    return status == READ_OK ? LOG_OK : status == READ_DAMAGED ? LOG_DAMAGED : LOG_UNAVAILABLE;
 }
 
 void log_reader_free(struct log_reader *reader)
@@ -52,7 +45,7 @@ static enum log_status view(struct log_reader *reader, uint64_t offset, size_t s
         enum read_status status = binlog_read_some(
             reader->handle, offset, buf_reserve(window, wanted), wanted, &window->len, err);
         if (status != READ_OK)
-            return status_of(status);
+            return status == READ_DAMAGED ? LOG_DAMAGED : LOG_UNAVAILABLE;
         /* A file that ends before a stated limit has lost bytes, even on a boundary. */
         if (window->len < size)
             return window->len || reader->limit != UINT64_MAX ? LOG_TORN : LOG_END;
@@ -152,14 +145,6 @@ enum log_status log_read_tracked(struct log_reader *reader, struct txn_tracker *
     return explain(reader, LOG_DAMAGED, at, err);
 }
 
-void txn_list_append(struct txn_list *list, const struct txn *txns, size_t count)
-{
-    if (list->count + count > list->capacity)
-        list->items = array_grow(list->items, &list->capacity, list->count + count, sizeof *txns);
-    memcpy(list->items + list->count, txns, count * sizeof *txns);
-    list->count += count;
-}
-
 enum log_status log_read_txn(struct log_reader *reader, struct txn *txn, struct error *err)
 {
     uint64_t start = reader->offset;
@@ -177,19 +162,6 @@ enum log_status log_read_txn(struct log_reader *reader, struct txn *txn, struct 
     return status;
 }
 
-enum log_status log_read_slice(struct log_reader *reader, struct txn_list *txns, struct error *err)
-{
-    uint64_t enough = reader->offset + SLICE_BYTES;
-    for (txns->count = 0; txns->count < SLICE_TXNS && reader->offset < enough; txns->count++) {
-        txns->items =
-            array_grow(txns->items, &txns->capacity, txns->count + 1, sizeof *txns->items);
-        enum log_status status = log_read_txn(reader, &txns->items[txns->count], err);
-        if (status != LOG_OK)
-            return status;
-    }
-    return LOG_OK;
-}
-
 /* Tries with the file's first `size` bytes. LOG_END if the header is longer. */
 static enum log_status try_header(const struct binlog_handle *handle, uint8_t *bytes, size_t size,
                                   struct binlog_header *header, struct error *err)
@@ -198,7 +170,7 @@ static enum log_status try_header(const struct binlog_handle *handle, uint8_t *b
     size_t got;
     enum read_status status = binlog_read_some(handle, 0, bytes, size, &got, err);
     if (status != READ_OK)
-        return status_of(status);
+        return status == READ_DAMAGED ? LOG_DAMAGED : LOG_UNAVAILABLE;
     enum parse_status parsed = binlog_header_parse(bytes, got, header, err);
     if (parsed == PARSE_OK)
         return LOG_OK;

@@ -43,6 +43,8 @@ struct binlog_file *store_file_after(const struct store *store, const struct bin
 /* All zero while nothing is stored. */
 struct log_position store_written(const struct store *store);
 struct log_position store_durable(const struct store *store);
+/* How many bytes of the file are durable. */
+uint64_t store_durable_size(const struct store *store, const struct binlog_file *file);
 /* The current timeline's GTID state at store_durable. Borrowed until the store next changes. */
 const struct gtid_set *store_durable_state(const struct store *store);
 /* The stored bytes from this position on. */
@@ -136,8 +138,7 @@ struct timeline_start {
     uint64_t nonce; /* 0 for a new one; a copy of another relay's timeline has that one's */
     const struct gtid_set *base;
     const struct gtid_set *hole;
-    const struct gtid_set *kept;   /* becomes `kept` of the timelines before it */
-    struct state_batch *also_save; /* or NULL; taken, and committed with the timeline */
+    const struct gtid_set *kept; /* becomes `kept` of the timelines before it */
 };
 /* The same for the first file of a new timeline. After a crash it exists whole or not at all. */
 struct job *store_begin_timeline(struct store *store, const struct timeline_start *start,
@@ -154,8 +155,7 @@ void store_set_base(struct store *store, struct timeline *timeline, const struct
  * has spared are in the catalogue again after the next start.
  */
 void store_purge_oldest(struct store *store);
-/* Calls `done` once all that is purged so far is off the disk. If it is already: NULL, and no call.
- */
+/* Calls `done` once all purged files are off the disk. NULL, and no call, if they are already. */
 struct job *store_await_purge(struct store *store, done_fn *done, void *arg);
 
 /* A verified file that is in the oldest file's folder already, and that leads up to that file. */
