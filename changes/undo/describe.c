@@ -44,11 +44,8 @@ static bool ask_about_all(struct undo *undo, struct event_base *loop, struct cat
 static bool has_reached_primary(const struct undo *undo, const struct catalogue_link *link)
 {
     struct gtid_set *executed = gtid_set_new(undo->flavour);
-    for (uint32_t i = undo->catalogue.count; i-- > 0;) {
-        struct gtid_set *reach = timeline_reach(undo->catalogue.timelines[i]);
-        history_add_missing(executed, reach);
-        gtid_set_free(reach);
-    }
+    for (uint32_t i = undo->catalogue.count; i-- > 0;)
+        history_add_reach(executed, undo->catalogue.timelines[i]);
     bool has_reached = catalogue_link_is_within(link, executed);
     gtid_set_free(executed);
     return has_reached;

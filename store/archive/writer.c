@@ -60,8 +60,7 @@ static bool is_flushed(const struct archive_writer *writer, const struct archive
 static void complete_flushes(struct archive_writer *writer)
 {
     struct archive_flush *flush;
-    STAILQ_FOREACH(flush, &writer->flushes, link)
-    {
+    STAILQ_FOREACH (flush, &writer->flushes, link) {
         if (flush->changes == UINT64_MAX && !whole_to_store_again(writer))
             flush->changes = writer->manifest.staged;
     }

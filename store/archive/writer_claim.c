@@ -153,8 +153,7 @@ static void judge(struct archive_writer *writer)
     }
     writer->state = state;
     struct archive_flush *flush;
-    STAILQ_FOREACH(flush, &writer->flushes, link)
-    {
+    STAILQ_FOREACH (flush, &writer->flushes, link) {
         flush->changes = UINT64_MAX;
     }
 }

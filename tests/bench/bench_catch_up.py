@@ -19,29 +19,33 @@ def cpu_per_gb(bench, log, source, replicas=1, tls=False):
     return seconds / (clients.bytes / GB)
 
 
-def comparison(bench, log):
+def comparison(bench, log, certificate):
     """A function that reports one figure of a relay and a primary that hold `log`."""
-    cert, key = Authority(scratch_folder("tls") / "authority").issue("primary")
-    primary = log.primary(bench.lab, f"--ssl-cert={cert}", f"--ssl-key={key}")
+    primary = log.primary(bench.lab, f"--ssl-cert={certificate[0]}", f"--ssl-key={certificate[1]}")
     relay = bench.mirror(primary)
 
-    def compare(name, times, **clients):
-        ours, theirs = bench.medians(lambda source: cpu_per_gb(bench, log, source, **clients),
-                                     relay, primary)
+    def compare(name, times, bare_copy=None, **clients):
+        ours, theirs, *least = bench.medians(
+            lambda measure: measure(), lambda: cpu_per_gb(bench, log, relay, **clients),
+            lambda: cpu_per_gb(bench, log, primary, **clients), *filter(None, [bare_copy]))
         bench.report(f"CPU per GB, {name}", "s", ours, theirs, times=times)
-        return ours
+        if least:
+            bench.report(f"CPU per GB, {name}, beside a bare copy", "s", ours, *least,
+                         against="bare")
     return compare
 
 
 def run(bench):
+    has_index = bench.server == "11.8"
+    certificate = Authority(scratch_folder("tls") / "authority").issue("primary")
     log = bench.big_log()
-    compare = comparison(bench, log)
-    one = compare("1 replica", times=6)
-    bench.report("CPU per GB, 1 replica, beside a bare copy", "s", one,
-                 *bench.medians(bare.sending_cpu_per_gb, log.path), against="bare")
-    compare(f"{MANY} replicas", times=10 if bench.server == "11.8" else 6, replicas=MANY)
-    compare("1 replica, TLS", times=2, tls=True)
-    compare(f"{MANY} replicas, TLS", times=5 if bench.server == "11.8" else 2, replicas=MANY,
-            tls=True)
-    compare = comparison(bench, bench.big_log(transaction_bytes=LARGE_TRANSACTION_BYTES))
-    compare("1 replica, large rows", times=2 if bench.server == "11.8" else None)
+    compare = comparison(bench, log, certificate)
+    compare("1 replica", 6, lambda: bare.sending_cpu_per_gb(log.path))
+    compare(f"{MANY} replicas", 10 if has_index else 6,
+            lambda: bare.fanning_cpu_per_gb(log.size, MANY), replicas=MANY)
+    compare("1 replica, TLS", 2, tls=True)
+    compare(f"{MANY} replicas, TLS", 5 if has_index else 2,
+            lambda: bare.fanning_cpu_per_gb(log.size, MANY, certificate), replicas=MANY, tls=True)
+    large = bench.big_log(transaction_bytes=LARGE_TRANSACTION_BYTES)
+    comparison(bench, large, certificate)("1 replica, large rows", 2 if has_index else None,
+                                          lambda: bare.sending_cpu_per_gb(large.path))
