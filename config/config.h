@@ -19,6 +19,12 @@ struct addresses {
     size_t count;
 };
 
+/* In a list of targets, the word "all" stands alone, as an address without a port. */
+static inline bool targets_say_all(const struct addresses *targets)
+{
+    return targets->count && !targets->items[0].port;
+}
+
 struct users {
     struct user *items;
     size_t count;
@@ -28,7 +34,7 @@ struct users {
 struct schedule {
     uint64_t every_ms;        /* 0 if it runs daily */
     uint64_t at_ms;           /* when daily: after midnight, UTC */
-    struct addresses targets; /* none means every registered replica */
+    struct addresses targets; /* none, like "all", means every registered replica */
     struct addresses exclude_targets;
     struct texts tables; /* "db.t" or "db.*"; none means all */
     struct texts with;   /* options of the diff, each "name=value" */
@@ -78,8 +84,7 @@ struct server_tls_config {
 };
 
 struct watch_config {
-    struct addresses targets;    /* none means no watch, unless `is_for_all` */
-    bool is_for_all;             /* every registered or expected replica */
+    struct addresses targets;    /* none means no watch; "all" is each registered or expected one */
     struct texts tables, with;   /* as a schedule's */
     uint64_t every_ms, sweep_ms; /* a sweep of 0 means none */
 };

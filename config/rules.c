@@ -58,17 +58,13 @@ bool finish_user(const struct record_reader *reader, struct error *err)
     return check_pair(reader, "forward.user", "forward.password", err);
 }
 
-/* Leaves the list empty if it says "all". */
-static bool finish_targets(const struct record_reader *reader, const char *key,
-                           struct addresses *targets, struct error *err)
+static bool check_targets(const struct record_reader *reader, const char *key,
+                          const struct addresses *targets, struct error *err)
 {
     for (size_t i = 0; i < targets->count; i++) {
-        if (targets->items[i].port)
-            continue;
-        if (targets->count > 1)
+        if (!targets->items[i].port && targets->count > 1)
             return fail_key(reader, key, err, "%s%s: write either all or addresses", reader->prefix,
                             key);
-        targets->count = 0;
     }
     return true;
 }
@@ -77,7 +73,7 @@ bool finish_schedule(const struct record_reader *reader, struct error *err)
 {
     if (!line_of_key(reader, "at") == !line_of_key(reader, "every"))
         return fail_key(reader, "every", err, "a schedule needs either 'at' or 'every'");
-    return finish_targets(reader, "targets", &((struct schedule *)reader->record)->targets, err);
+    return check_targets(reader, "targets", &((struct schedule *)reader->record)->targets, err);
 }
 
 static bool finish_watch(const struct record_reader *reader, struct error *err)
@@ -99,8 +95,7 @@ static bool finish_watch(const struct record_reader *reader, struct error *err)
                         are_valid ? "row_limit, max_duration and changed_since are for a diff "
                                     "that ends, and the watch does not"
                                   : "it has too many tables or options");
-    watch->is_for_all = watch->targets.count && !watch->targets.items[0].port;
-    return finish_targets(reader, "diff.watch.targets", &watch->targets, err);
+    return check_targets(reader, "diff.watch.targets", &watch->targets, err);
 }
 
 bool check_pair(const struct record_reader *reader, const char *first, const char *second,

@@ -226,7 +226,7 @@ static bool parse_address(UNUSED const struct loader *loader, const struct optio
     return address_parse(text, option->type == &type_address ? 0 : SERVER_PORT, value, err);
 }
 
-/* "all" is left as an address without a port, for finish_targets. */
+/* "all" is left as an address without a port: see targets_say_all. */
 static bool parse_target(const struct loader *loader, const struct option_def *option,
                          const char *text, void *value, struct error *err)
 {
@@ -238,6 +238,14 @@ static void show_address(UNUSED const struct option_def *option, const void *val
     const struct address *address = value;
     if (address->port)
         buf_put_text(out, address_format(address).text);
+}
+
+static void show_target(const struct option_def *option, const void *value, struct buf *out)
+{
+    if (((const struct address *)value)->port)
+        show_address(option, value, out);
+    else
+        buf_put_text(out, "all");
 }
 
 static bool parse_host_range(UNUSED const struct loader *loader,
@@ -358,7 +366,7 @@ const struct option_type type_choice = PLAIN("word", enum role, parse_choice, sh
 const struct option_type type_address =
     PLAIN("address", struct address, parse_address, show_address);
 const struct option_type type_server = PLAIN("server", struct address, parse_address, show_address);
-const struct option_type type_target = PLAIN("server", struct address, parse_target, show_address);
+const struct option_type type_target = PLAIN("server", struct address, parse_target, show_target);
 const struct option_type type_host_range =
     PLAIN("IP range", struct host_range, parse_host_range, show_host_range);
 const struct option_type type_native_hash =

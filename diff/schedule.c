@@ -65,9 +65,12 @@ void schedule_run(const struct diff_host *host, struct diff_engine *engine, int6
         struct due_entry run = {engine, &schedules->items[i]};
         if (!schedule_is_due(run.schedule, since_ms, now_ms))
             continue;
-        if (run.schedule->targets.count == 0)
+        const struct addresses *targets = &run.schedule->targets;
+        if (!targets->count || targets_say_all(targets)) {
             host->each_replica(host->arg, run_on, &run);
-        for (size_t j = 0; j < run.schedule->targets.count; j++)
-            run_on(&run, &run.schedule->targets.items[j]);
+            continue;
+        }
+        for (size_t j = 0; j < targets->count; j++)
+            run_on(&run, &targets->items[j]);
     }
 }

@@ -83,7 +83,7 @@ static void keep_watching(void *arg, const struct address *target)
 static bool tend(struct watches *watches, struct watch_slot *slot)
 {
     struct address target = slot->watch->job->target;
-    bool may_return = config_of(watches)->is_for_all && !is_source(watches, &target);
+    bool may_return = targets_say_all(&config_of(watches)->targets) && !is_source(watches, &target);
     bool stays = watches->now_ms - slot->named_at_ms <= (may_return ? ABSENCE_MS : 0);
     if (stays && diff_options_equal(&slot->watch->job->options, &watches->options))
         return true;
@@ -103,19 +103,21 @@ static bool is_still_needed(void *arg, const struct address *target, int64_t sav
         if (address_equal(&watches->slots[i].watch->job->target, target))
             return true;
     }
-    return config_of(watches)->is_for_all && wall_ms() - saved_at_ms < PROGRESS_KEPT_MS;
+    return targets_say_all(&config_of(watches)->targets) &&
+           wall_ms() - saved_at_ms < PROGRESS_KEPT_MS;
 }
 
 static void follow_config(struct watches *watches)
 {
     const struct watch_config *config = config_of(watches);
     const struct diff_host *host = &watches->host;
-    if (config->is_for_all) {
+    if (targets_say_all(&config->targets)) {
         host->each_expected(host->arg, keep_watching, watches);
         host->each_replica(host->arg, keep_watching, watches);
+    } else {
+        for (size_t i = 0; i < config->targets.count; i++)
+            keep_watching(watches, &config->targets.items[i]);
     }
-    for (size_t i = 0; i < config->targets.count; i++)
-        keep_watching(watches, &config->targets.items[i]);
     size_t kept = 0;
     for (size_t i = 0; i < watches->count; i++) {
         if (tend(watches, &watches->slots[i]))

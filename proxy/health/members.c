@@ -169,7 +169,7 @@ static void attach_to_own(struct health *health, const struct stream *stream,
 
 static void attach_streams(struct health *health)
 {
-    bool watches_all = (*health->host.config)->diff.watch.is_for_all;
+    bool watches_all = targets_say_all(&(*health->host.config)->diff.watch.targets);
     bool wants_all = watches_all || !LIST_EMPTY(&health->surveys);
     if (!health->count && !wants_all)
         return;
@@ -233,7 +233,8 @@ void members_update(struct health *health)
         clear_watch(&replica->watch);
     }
     track(health, &config->replicas.expected, true);
-    track(health, &config->diff.watch.targets, false);
+    if (!targets_say_all(&config->diff.watch.targets))
+        track(health, &config->diff.watch.targets, false);
     attach_streams(health);
     watches_each(health->host.watches, attach_watch, health);
     for (size_t i = 0; i < health->count; i++)

@@ -255,6 +255,13 @@ def test_the_configuration_chooses_tables_and_targets(own_site):
     assert len(site.metrics("watch_lag")) == 1
 
 
+def test_a_watch_of_all_shows_in_a_reload_and_in_the_configuration(lab):
+    relay = lab.relay(lab.server())
+    relay.configure({"diff.watch.targets": "all"})
+    assert "diff.watch.targets" in str(relay.sql("RELOAD"))
+    assert ("diff.watch.targets", "all") in [row[:2] for row in relay.sql("SHOW CONFIG")]
+
+
 @pytest.mark.torture
 def test_a_full_list_loses_no_change_and_outlives_faults(lab):
     site = WatchedSite(lab, {"diff.user": "admin", "diff.password": PASSWORD})

@@ -286,7 +286,7 @@ static void anchors_and_merges_work(UNUSED void **state)
     assert_int_equal(config->warnings.count, 0);
     const struct schedule *schedules = config->diff.schedule.items;
     assert_int_equal(schedules[0].at_ms, 150 * 60000);
-    assert_int_equal(schedules[0].targets.count, 0);
+    assert_true(targets_say_all(&schedules[0].targets));
     assert_string_equal(schedules[0].tables.items[1], "a.b");
     assert_int_equal(schedules[1].every_ms, 6 * 3600000);
     assert_int_equal(schedules[1].targets.items[1].port, 3306);
