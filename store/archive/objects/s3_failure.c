@@ -44,6 +44,7 @@ static const struct {
     {"InvalidRegion", TROUBLE_REGION},
     {"InvalidToken", TROUBLE_TOKEN},
     {"InvalidTokenId", TROUBLE_TOKEN},
+    {"MalformedXML", TROUBLE_PASSING}, /* MinIO parses a damaged body before it checks the digest */
     {"NoSuchBucket", TROUBLE_NO_BUCKET},
     {"NoSuchKey", TROUBLE_NO_OBJECT},
     {"NoSuchUpload", TROUBLE_NO_UPLOAD},

@@ -102,6 +102,23 @@ def test_passing_faults_change_nothing(lab, primary, proxy, archive, seed):
     assert all_gtids(lab, relay.start()) == expected
 
 
+def test_a_list_of_parts_that_is_damaged_on_its_way_is_sent_again(lab, primary, proxy, archive):
+    damaged = []
+
+    def damage_once(exchange):
+        if damaged or exchange.method != "POST" or not exchange.body:
+            return exchange.forward()
+        damaged.append(exchange)
+        return change_upload(exchange)
+
+    proxy.inject(damage_once)
+    relay = lab.relay(primary, archive.settings)
+    write_noise(primary, 600)
+    primary.rotate()
+    free_local_files(relay.wait_caught_up(primary))
+    assert damaged and "error" not in relay.log()
+
+
 def test_a_hung_store_delays_no_commit_and_no_replica(lab, primary, proxy, archive):
     primary.enable_semi_sync()
     relay = lab.relay(primary, archive.settings | {"primary.semi_sync": True})
