@@ -146,6 +146,17 @@ static void put_bytes_match(struct buf *sql, const struct cell_match *match, str
     sql_put_bytes(sql, bytes.at, bytes.left);
 }
 
+/*
+ * To a server -0 equals 0, but the angle of the point (-1, -0) is negative. After a plain "= 0"
+ * MySQL would put that 0 in place of the column.
+ */
+static void put_zero_match(struct buf *sql, const struct cell_match *match)
+{
+    put_between(sql, "", match->name, " * 1e0 = 0 AND ");
+    put_between(sql, "ATAN2(", match->name,
+                signbit(cell_real(match->cell)) ? ", -1) < 0" : ", -1) > 0");
+}
+
 bool cell_put_match(struct buf *sql, const struct cell_match *match, struct scratch *room,
                     struct error *err)
 {
@@ -159,6 +170,10 @@ bool cell_put_match(struct buf *sql, const struct cell_match *match, struct scra
         if (!cell_bytes(column, match->cell, room, &bytes, err))
             return false;
         put_bytes_match(sql, match, bytes);
+        return true;
+    }
+    if (is_real(column) && !match->is_key && cell_real(match->cell) == 0) {
+        put_zero_match(sql, match);
         return true;
     }
     /* A server compares a wide SET as a double or with a sign, and rounds for FLOAT(m, d). */

@@ -7,10 +7,12 @@
 
 #include "binlog/rows/row_json.h"
 #include "binlog/rows/row_sql.h"
+#include "binlog/rows/scalar.h"
 #include "common/client/sql_text.h"
 #include "common/mem.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 /* Well below any max_allowed_packet. */
 #define STATEMENT_BYTES (256 * KIB)
@@ -62,12 +64,23 @@ static void put_in_variable(struct sql_writer *writer, size_t column, struct rea
     buf_printf(&writer->statement, "@binrelay_%zu", column);
 }
 
+static bool is_negative_zero(const struct row_column *column, const struct cell *cell)
+{
+    return column->type == LOGGED_FLOAT && cell->state == CELL_VALUE && cell_real(cell) == 0 &&
+           signbit(cell_real(cell));
+}
+
 static bool put_value(struct sql_writer *writer, size_t index, struct error *err)
 {
     const struct row_column *column = &writer->shape->table->columns[index];
     const struct cell *cell = &writer->before[index];
     struct scratch *room = &writer->undo->room;
     struct reader bytes = {0};
+    /* MariaDB reads -0 as 0. It has one only where a number was too small for a FLOAT. */
+    if (writer->undo->flavour == FLAVOUR_MARIADB && is_negative_zero(column, cell)) {
+        buf_put_text(&writer->statement, "-1e-300");
+        return true;
+    }
     if (writer->is_large && column_holds_bytes(column) && cell->state == CELL_VALUE &&
         !cell_bytes(column, cell, room, &bytes, err))
         return false;

@@ -47,6 +47,17 @@ def test_a_row_that_was_changed_again_is_named_and_left_alone(primary, relay, fo
     assert rows(primary) == [(1, 0, "A"), (2, 4000000000, "it's"), (3, 33, "again")]
 
 
+@pytest.mark.also("11.8", "5.7")
+@pytest.mark.parametrize("kept, added", [("0", "-1e-60"), ("-1e-60", "0")])
+def test_the_sign_of_a_zero_tells_rows_apart_and_comes_back(primary, relay, kept, added):
+    """A FLOAT stores -1e-60 as -0."""
+    primary.sql(f"CREATE TABLE zeros (z FLOAT); INSERT INTO zeros VALUES ({kept})")
+    earlier = primary.sql("SELECT ATAN2(z, -1) FROM zeros")
+    for mistake in f"INSERT INTO zeros VALUES ({added})", "DELETE FROM zeros":
+        undo(relay, primary, commit(relay, primary, mistake))
+        assert primary.sql("SELECT ATAN2(z, -1) FROM zeros") == earlier
+
+
 def test_a_script_counts_rows_that_changed_after_it_was_written(primary, relay):
     mistake = commit(relay, primary, "UPDATE orders SET total = 0")
     script = relay.command("undo", mistake, check=True).stdout
