@@ -240,16 +240,16 @@ static void on_piece(void *arg, const struct piece *piece)
 }
 
 /*
- * A MariaDB first kills any dump that has the server id of a new one. If that is a semi-sync dump
- * on a half-open link, 10.11 and 11.8 can then hang, and take neither commits nor logins. So each
- * semi-sync request has an id of its own, far above those in use; the relay still registers under
- * its own. The id is random, since two relays that follow a promotion ask at the same moment.
- * MySQL does not hang, and would count a second id as a second witness.
+ * A MariaDB first kills any dump that has the server id of a new one, and waits for its end. On a
+ * half-open link that can take net_write_timeout, and with semi-sync 10.11 and 11.8 meanwhile take
+ * neither commits nor logins. So each request has an id of its own, far above those in use; the
+ * relay still registers under its own. The id is random, since two relays that follow a promotion
+ * ask at the same moment. MySQL does not wait, and would count a second id as a second witness.
  */
 static uint32_t dump_server_id(const struct mirror *mirror)
 {
-    if (mirror->mode != MIRROR_SEMI_SYNC ||
-        peer_facts(mirror->peer)->origin.flavour != FLAVOUR_MARIADB)
+    const struct origin *origin = &peer_facts(mirror->peer)->origin;
+    if (origin->flavour != FLAVOUR_MARIADB || origin->is_relay)
         return mirror->context->config->server_id;
     uint32_t id;
     evutil_secure_rng_get_bytes(&id, sizeof id);

@@ -58,6 +58,17 @@ def test_a_half_open_witness_link_delays_a_commit_and_hangs_nothing(lab, primary
 
 
 @pytest.mark.also("11.8")
+def test_a_new_dump_does_not_wait_for_one_that_is_stuck_in_a_write(lab, primary):
+    primary.sql("SET GLOBAL net_write_timeout = 3600")
+    proxy, relay = relay_behind_proxy(lab, primary, QUICK)
+    proxy.abandon_dump_after(MIB)
+    with primary.connect() as session:
+        insert_rows(session, 20, MIB)
+    relay.assert_mirrors(primary)
+    assert proxy.abandon_at is None
+
+
+@pytest.mark.also("11.8")
 def test_a_witness_that_restarts_behind_a_half_open_link_hangs_nothing(lab, primary):
     proxy, relay = relay_behind_proxy(lab, primary, {**PLAIN, **WITNESS})
     proxy.abandon_dump_after(MIB)
