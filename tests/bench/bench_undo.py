@@ -20,6 +20,8 @@ class DeletionLog(BigLog):
 
     def __init__(self, lineup, size):
         self._load(lineup, (size, "deletion"), lambda server: _delete_rows(server, size))
+        # MariaDB 11.8 gives a large transaction a file of its own.
+        self.path = max(self.path.parent.glob("bin.??????"), key=lambda path: path.stat().st_size)
 
 
 def _delete_rows(server, size):
