@@ -42,7 +42,7 @@ void stream_set_wait(struct stream *stream, enum stream_wait wait)
 
     leave_queue(stream);
     stream->queue = queue;
-    if (queue)
+    if (is_ready || wait == WAIT_LOG)
         TAILQ_INSERT_TAIL(queue, stream, queue_link);
     if (wait == WAIT_LOG)
         streams->following_count++;
