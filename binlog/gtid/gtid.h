@@ -114,10 +114,10 @@ bool gtid_set_find_newest(const struct gtid_set *set, uint32_t domain, struct gt
  */
 MUST_CHECK struct gtid_set *gtid_set_parse(enum flavour flavour, const char *text,
                                            struct error *err);
-/* MySQL's gtid_owned, which reads "uuid:5#12:7#13". Any other text gives the empty set. */
-MUST_CHECK struct gtid_set *gtid_set_parse_owned(const char *text);
 MUST_CHECK struct gtid_set *gtid_set_parse_state(enum flavour flavour, const char *text,
                                                  struct error *err);
+/* MySQL's gtid_owned, which reads "uuid:5#12:7#13". Any other text gives the empty set. */
+MUST_CHECK struct gtid_set *gtid_set_parse_owned(const char *text);
 /* As @@gtid_executed or @@gtid_binlog_pos, and as @@gtid_binlog_state. The caller frees it. */
 MUST_CHECK char *gtid_set_format(const struct gtid_set *set);
 MUST_CHECK char *gtid_set_format_state(const struct gtid_set *set);
