@@ -43,13 +43,11 @@ static int set_up(void **state UNUSED)
 {
     memset(&it, 0, sizeof it);
     temp_store_create(&it.temp);
-    char *folder = temp_store_path(&it.temp, "index");
     it.host = (struct stream_host){
         .store = it.temp.store,
-        .index = sparse_open(it.temp.loop, folder, it.temp.store, &it.temp.lanes, 4 * KIB),
+        .index = temp_store_open_index(&it.temp, 4 * KIB),
         .damage_found = on_damage,
     };
-    free(folder);
     it.maker = maker_new(FLAVOUR_MARIADB);
     return 0;
 }

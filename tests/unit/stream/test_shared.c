@@ -55,13 +55,11 @@ static void begin_log(enum flavour flavour)
 {
     memset(&it, 0, sizeof it);
     temp_store_create(&it.temp);
-    char *folder = temp_store_path(&it.temp, "index");
     it.host = (struct stream_host){
         .store = it.temp.store,
-        .index = sparse_open(it.temp.loop, folder, it.temp.store, &it.temp.lanes, 64 * KIB),
+        .index = temp_store_open_index(&it.temp, 64 * KIB),
         .damage_found = on_damage,
     };
-    free(folder);
     it.maker = maker_new(flavour);
     begin_file("bin.000001");
 }

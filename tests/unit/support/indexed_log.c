@@ -8,10 +8,7 @@
 
 void world_open_index(struct world *world)
 {
-    char *folder = temp_store_path(&world->fixture, "index");
-    world->index = sparse_open(world->fixture.loop, folder, world->fixture.store,
-                               &world->fixture.lanes, world->span_size);
-    free(folder);
+    world->index = temp_store_open_index(&world->fixture, world->span_size);
 }
 
 void world_shut_down(struct world *world)

@@ -1,6 +1,7 @@
 #include "tests/unit/support/temp_store.h"
 
 #include "common/mem.h"
+#include "index/sparse/sparse.h"
 
 #include <event2/event.h>
 #include <ftw.h>
@@ -93,4 +94,12 @@ void temp_store_catch_up(struct temp_store *fixture, const struct binlog_maker *
     uint64_t from = store_received(fixture->store);
     require(store_append(fixture->store, maker->file.data + from, maker->file.len - from, &err),
             &err);
+}
+
+struct sparse *temp_store_open_index(struct temp_store *temp, uint64_t span_size)
+{
+    char *folder = temp_store_path(temp, "index");
+    struct sparse *index = sparse_open(temp->loop, folder, temp->store, &temp->lanes, span_size);
+    free(folder);
+    return index;
 }

@@ -26,3 +26,6 @@ void temp_store_begin(struct temp_store *fixture, const struct binlog_maker *mak
                       const char *name, const struct timeline_start *start);
 /* Appends what the maker's file has beyond the store's. */
 void temp_store_catch_up(struct temp_store *fixture, const struct binlog_maker *maker);
+
+/* The sparse index in its folder, with that span. The caller closes it. */
+struct sparse *temp_store_open_index(struct temp_store *temp, uint64_t span_size);
